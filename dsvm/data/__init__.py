@@ -1,0 +1,1 @@
+"""Readers, encoding and scaling, and the zarr store."""
