@@ -13,6 +13,9 @@ from dsvm.errors import InputError
 
 NOT_A_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none"})  # empty, in a column of numbers
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NUMBER_LIKE = re.compile(
+    r"^[-+\u2212($€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[-%)$€£\s]*$"
+)  # such as $1,200 or 5 %
 _CODE = r"^[+-]?(0\d+|\d{16,})$"  # 007, or more digits than float64 keeps
 
 

@@ -48,6 +48,22 @@ class Location:
     def exists(self) -> bool:
         return self.fs.exists(self.path)
 
+    def overlaps(self, other: "Location") -> bool:
+        """Whether the two are the same, or one lies inside the other."""
+        a, b = (f"{os.path.realpath(p.url) if p.is_local else p.url.rstrip('/')}/" for p in (self, other))
+        return a.startswith(b) or b.startswith(a)
+
+    def redact(self, error: BaseException) -> str:
+        """A library's message, without the credentials that it may quote."""
+        text = re.sub(r"(?<=://)[^/\s]*@|\?\S*=\S*", "", str(error))[:2000]
+        values = [*self.options.values(), *re.findall(r"://[^/:]*:([^/]*)@", self.url)]
+        for value in values:
+            if isinstance(value, dict):
+                values.extend(value.values())
+            elif isinstance(value, str) and len(value) > 3 and "://" not in value:
+                text = text.replace(value, "***")
+        return text[:300] or type(error).__name__
+
     def open(self, mode: str = "rb", **options: Any) -> IO[Any]:
         return self.fs.open(self.path, mode, **options)
 
@@ -69,6 +85,18 @@ class Location:
                     file.flush()
                     os.fsync(file.fileno())
             (os.replace if self.is_local else self.fs.mv)(draft.path, self.path)
+        except BaseException:
+            draft.remove()
+            raise
+
+    @contextmanager
+    def replacing_folder(self) -> Iterator["Location"]:
+        """Fill a folder under another name, so that any old one stays until the new one is whole."""
+        draft = Location(f"{self.url.rstrip('/')}.{uuid.uuid4().hex[:8]}.partial", self.options)
+        try:
+            yield draft
+            self.remove()
+            self.fs.mv(draft.path, self.path, recursive=True)
         except BaseException:
             draft.remove()
             raise

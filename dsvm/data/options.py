@@ -18,11 +18,11 @@ class Reading(BaseModel):
 
     format: Format | None = None
     encoding: str = "utf-8-sig"
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
-    skip_rows: int = Field(0, ge=0)
-    skip_bad_lines: int = Field(0, ge=0)
+    skip_rows: int = Field(default=0, ge=0)
+    skip_bad_lines: int = Field(default=0, ge=0)
     arrays: Annotated[tuple[str, ...], _one_or_many, Field(max_length=2)] = ()
     target: ColumnKey | None = None
     weight: ColumnKey | None = None
@@ -46,13 +46,17 @@ class DataOptions(Reading):
     on_missing: Literal["mean", "drop", "error"] = "mean"
     labels: dict[str, str] = {}
     zero_based: bool | None = None
-    test_fraction: float = Field(0.0, ge=0, lt=1)
-    sample: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0, lt=2**63)
+    test_fraction: float = Field(default=0.0, ge=0, lt=1)
+    sample: int | None = Field(default=None, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     scale: Literal["none", "standard", "minmax", "auto"] = "auto"
     scale_target: bool | Literal["auto"] = "auto"
     allow_missing_chunks: bool = False
-    storage_options: dict[str, Any] = Field({}, repr=False, exclude=True)  # never dumped: it holds credentials
+    storage_options: dict[str, Any] = Field(default={}, repr=False, exclude=True)  # never dumped: it holds credentials
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{key: getattr(self, key) for key in Reading.model_fields})
 
     @model_validator(mode="after")
     def _consistent(self) -> "DataOptions":

@@ -33,6 +33,18 @@ def is_store(location: Location) -> bool:
     return any((location / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
+def check_replaceable(output: Location, overwrite: bool, inputs: Sequence[Location], folder: bool = True) -> None:
+    """Nothing is replaced unasked, and never an input or a folder of something else."""
+    if any(output.overlaps(place) for place in inputs):
+        raise InputError(f"{output} would overwrite an input, or lie inside one; choose another place")
+    if output.exists():
+        if not overwrite:
+            raise InputError(f"{output} exists; pass --overwrite to replace it")
+        is_folder = output.fs.isdir(output.path)
+        if is_folder != folder or (folder and output.fs.ls(output.path) and not is_store(output)):
+            raise InputError(f"{output} is not a {'zarr store' if folder else 'file'}, so it is not replaced")
+
+
 class ArrayWriter:
     """Grows an array by whole chunks. Every chunk is written, so that an absent one is a lost one."""
 

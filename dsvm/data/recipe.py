@@ -1,0 +1,169 @@
+"""Everything between raw rows and a kernel's input. It is learnt from the training rows and kept in the model."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from dsvm.data.blocks import Matrix, Source
+from dsvm.data.options import Reading
+from dsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from dsvm.data.dataset import Dataset
+    from dsvm.data.options import DataOptions
+
+VERSION = 1
+Task: TypeAlias = Literal["classification", "regression", "unsupervised"]
+Rows: TypeAlias = Literal["train", "test", "labelled", "all"]
+_Key = Annotated[int, Field(ge=0, le=2**63)]
+_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class Feature(BaseModel):
+    """One input column: numbers, or with `categories` one-hot."""
+
+    model_config = _STRICT
+
+    name: str
+    mean: float | None = None  # what an empty cell takes; None refuses one
+    categories: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+
+    @property
+    def width(self) -> int:
+        return 1 if self.categories is None else len(self.categories)
+
+
+class Recipe(BaseModel):
+    model_config = _STRICT
+
+    version: Literal[1] = 1
+    task: Task
+    n_features: int = Field(ge=0, lt=2**31 - 1)  # after encoding; 0 with `text`
+    notes: tuple[str, ...] = ()
+
+    # How the training input was read.
+    reading: Reading = Reading()
+    origin: str = ""
+    allow_missing_chunks: bool = False
+    index_base: Literal[0, 1] | None = None  # svmlight only
+
+    # Tables only.
+    columns: tuple[str, ...] = ()
+    header: bool = True
+    features: tuple[Feature, ...] = ()
+    text: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    missing: tuple[str, ...] = ()
+    drop_incomplete: bool = False
+
+    labels: dict[str, str] = {}
+    text_labels: bool = False
+
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    n_train: int = Field(default=0, ge=0)
+    cuts: dict[str, tuple[_Key, _Key]] = {}  # see selection.py; empty when every row trains
+
+    # A kernel sees (x - shift) * factor, and the solver (y - target_shift) / target_spread.
+    scale: Literal["none", "standard", "minmax"] = "none"
+    shift: tuple[float, ...] = ()  # empty where a sparse matrix is scaled without shifting
+    factor: tuple[float, ...] = ()
+    scale_target: bool = False
+    target_shift: float = 0.0
+    target_spread: float = Field(default=1.0, gt=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Recipe":
+        if {len(self.shift), len(self.factor)} - {0, self.n_features} or len(self.shift) > len(self.factor):
+            raise ValueError("the scaling does not fit the features")
+        if self.columns and sum(feature.width for feature in self.features) != self.n_features:
+            raise ValueError("the columns do not fit the features")
+        if {*self.inputs, self.target, self.weight} - {None, *self.columns} or (self.columns and not self.inputs):
+            raise ValueError("it names unknown columns")
+        if any(len(set(f.categories)) < len(f.categories) for f in self.features if f.categories):
+            raise ValueError("a category is listed twice")
+        return self
+
+    @staticmethod
+    def learn(dataset: "Dataset", options: "DataOptions", task: Task) -> "Recipe":
+        from dsvm.data.learning import learn
+
+        return learn(dataset, options, task)
+
+    @staticmethod
+    def plain(n_features: int, task: Task, names: Sequence[str] = ()) -> "Recipe":
+        """For a model that was fitted on numbers as they were, so that it can read files too."""
+        features = tuple(Feature(name=name) for name in names)
+        return Recipe(task=task, n_features=n_features, columns=tuple(names), features=features)
+
+    def to_json(self) -> str:
+        return self.model_dump_json()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Recipe":
+        try:
+            return Recipe.model_validate_json(text)
+        except ValidationError as error:
+            faults = {".".join(map(str, fault["loc"])): fault for fault in error.errors()}
+            if "version" in faults:
+                found = json.dumps(faults["version"]["input"])[:20]
+                raise InputError(
+                    f"the model's data recipe has version {found}, and this dsvm reads {VERSION}"
+                ) from None
+            where, fault = next(iter(faults.items()))
+            raise InputError(f"the model's data recipe is damaged: {where[:80]} {fault['msg']}") from None
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that prediction needs."""
+        return [feature.name for feature in self.features] if self.text is None else [self.text]
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """One for each encoded column, such as `age` or `job=farmer`; None for a matrix."""
+        if not self.features:
+            return None
+        groups = ([f.name] if f.categories is None else [f"{f.name}={c}" for c in f.categories] for f in self.features)
+        return [name for group in groups for name in group]
+
+    def affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """(shift, factor) of each encoded column. For minmax, its training range is shift ± 1 / factor."""
+        return np.array(self.shift or np.zeros(self.n_features)), np.array(self.factor or np.ones(self.n_features))
+
+    def source(self, dataset: "Dataset", rows: Rows) -> Source:
+        """`dataset` must be the training input for "train" and "test"."""
+        from dsvm.data.sources import RecipeSource
+
+        return RecipeSource(self, dataset, rows)
+
+    def survey(self, dataset: "Dataset") -> "Survey":
+        """Count what prediction on these rows has to make up for, in one pass."""
+        from dsvm.data.sources import RecipeSource
+
+        return RecipeSource(self, dataset, "all").survey()
+
+    def transform(self, X: Any) -> Matrix:
+        """Encode and scale raw rows in memory: a DataFrame by its column names, anything else by position."""
+        from dsvm.data.encoding import transform
+
+        return transform(self, X)
+
+    def restore_target(self, values: np.ndarray) -> np.ndarray:
+        return values * self.target_spread + self.target_shift if self.scale_target else values
+
+
+class Survey(BaseModel):
+    """Counts of cells, by column."""
+
+    unseen: dict[str, int] = {}
+    imputed: dict[str, int] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *(f"{name}: {n:,} cell(s) hold a category that training never saw" for name, n in self.unseen.items()),
+            *(f"{name}: {n:,} empty cell(s) take the training mean" for name, n in self.imputed.items()),
+        ]
