@@ -141,8 +141,8 @@ def open_data(path: Path, options: DataOptions, scratch: Location, like: "Recipe
         return _open(source, source, options, origin)
 
     reading, facts = options.reading, Facts()
-    known, width = (like.columns if like.header else (), like.n_features) if like else ((), None)
-    key = _digest(stores.VERSION, list(map(str, files)), stamps, origin, reading.model_dump_json())
+    known, width = (like.columns, like.n_features) if like and like.origin != origin else ((), None)
+    key = _digest(stores.VERSION, list(map(str, files)), stamps, origin, reading.model_dump_json(), known, width)
     store = scratch / f"input-{key}.zarr"
     if not _is_whole(store):
         _write(store, read_files(files, reading, facts, known, width), facts)

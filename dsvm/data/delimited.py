@@ -151,7 +151,8 @@ def _sniff(lines: list[str], name: str, usual: str) -> str:
 
 def _is_header(top: list[str], body: list[list[str]], known: Collection[str]) -> bool:
     """A header holds known names, or words above numbers, or at least nothing that comes again below it."""
-    if known and 2 * sum(name_key(cell) in known for cell in top) > min(len(top), len(known)):
+    matches = sum(name_key(cell) in known for cell in top)
+    if 2 * matches > min(len(top), len(known)):
         return True
     if len(top) > 2 and top == [str(i) for i in range(len(top))]:  # as pandas names the columns of an array
         return True
@@ -159,9 +160,10 @@ def _is_header(top: list[str], body: list[list[str]], known: Collection[str]) ->
     for cell, column in zip(top, zip(*body, strict=True) if body else [()] * len(top), strict=False):
         if cell:
             fresh.append(cell not in column and not NUMBER_LIKE.match(cell) and cell.lower() not in NOT_A_NUMBER)
-            if 2 * sum(bool(NUMBER_LIKE.match(value)) for value in column) > sum(map(bool, column)):
+            values = [value for value in column if value.lower() not in {"", "?", *NOT_A_NUMBER}]
+            if sum(bool(NUMBER_LIKE.match(value)) for value in values) > 0.9 * len(values):
                 above_numbers.append(fresh[-1] and cell != "?")
-    return any(above_numbers) if above_numbers else all(fresh) and (bool(body) or not known)
+    return any(above_numbers) if above_numbers else all(fresh) and (matches > 0 or not known)
 
 
 def _decimal_mark(cells: set[str]) -> str:

@@ -1,5 +1,6 @@
 """Applying a recipe to rows in memory: imputation, one-hot encoding and scaling."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,8 +44,9 @@ def numbers_of(cells: Cells, column: str, missing: Sequence[str], place: Place) 
 
 
 def categories_of(cells: Cells, missing: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """As `Cells.distinct`. Truth values are the same however a program spelt them."""
+    """As `Cells.distinct`. Truth values, accents and spaces are the same however a program spelt them."""
     codes, names = cells.without(missing).distinct()
+    names = [unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ") for name in names]
     return codes, [name.lower() if name in ("True", "False", "TRUE", "FALSE") else name for name in names]
 
 

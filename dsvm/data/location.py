@@ -96,7 +96,13 @@ class Location:
         try:
             yield draft
             self.remove()
-            self.fs.mv(draft.path, self.path, recursive=True)
+            if self.is_local:
+                os.replace(draft.url, self.url)
+                return
+            fs, old, new = self.fs, draft.path, self.path
+            for path in sorted(fs.find(old), key=lambda path: -path.count("/")):  # top-level metadata comes last
+                fs.cp_file(path, new + path.removeprefix(old))
+            draft.remove()
         except BaseException:
             draft.remove()
             raise
