@@ -140,7 +140,7 @@ class _StoreWriter:
         self.n_rows, self.width = self.n_rows + len(block), max(self.width, X.shape[1])
 
     def add_cells(self, columns: list[Cells]) -> None:
-        count, step = len(columns[0].numbers), max(min(CHUNK_BYTES // (8 * len(columns)), 1 << 15), 1)
+        count, step = len(columns[0].numbers), max(min(CHUNK_BYTES // (8 * len(columns)), 1 << 13), 1)
         self._append("numbers", np.column_stack([cells.numbers for cells in columns]), step)
         for position, cells in enumerate(columns):
             name = f"text{position}"
@@ -166,8 +166,8 @@ class StoredTable:
         return self.numbers.array.shape[0]
 
     def spans(self, max_bytes: int, row_bytes: int = 0) -> list[Span]:
-        """Text is counted at 256 bytes a cell."""
-        row_bytes += 8 * len(self.columns) + 256 * len(self.text)
+        """Text is counted at 128 bytes a cell."""
+        row_bytes += 8 * len(self.columns) + 128 * len(self.text)
         return even_spans(self.n_rows, max_bytes // row_bytes, self.numbers.grid[0])
 
     def read(self, start: int, stop: int, positions: Sequence[int]) -> list[Cells]:
