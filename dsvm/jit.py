@@ -6,14 +6,25 @@ from typing import Any
 from numba import njit
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use. No fast-math flag is set: infinite bounds and summation order both matter here."""
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return njit(function, cache=True, nogil=True, error_model="numpy")
+        return njit(function, cache=True, **options)
     except RuntimeError:  # numba found no writable folder for its cache
-        return njit(function, nogil=True, error_model="numpy")
+        return njit(function, **options)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that only compiled code calls; it is cached as part of its callers."""
     return njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Like `inlined`, for a helper that allocates nothing."""
+    return njit(function, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def bare(function: Callable[..., Any]) -> Any:
+    """Like `compiled`, for hot loops that allocate nothing: arrays are then not reference-counted."""
+    return compiled(function, _nrt=False)

@@ -73,15 +73,15 @@ class Location:
             self.fs.rm(self.path, recursive=True)
 
     @contextmanager
-    def replacing(self) -> Iterator[IO[bytes]]:
-        """Write a file that appears whole or not at all."""
+    def replacing(self, durable: bool = True) -> Iterator[IO[bytes]]:
+        """Write a file that appears whole or not at all; if `durable`, even after a power cut."""
         if self.is_local:
             os.makedirs(os.path.dirname(self.url), exist_ok=True)
         draft = Location(f"{self.url}.{uuid.uuid4().hex[:8]}.partial", self.options)
         try:
             with draft.open("wb") as file:
                 yield file
-                if self.is_local:
+                if self.is_local and durable:
                     file.flush()
                     os.fsync(file.fileno())
             (os.replace if self.is_local else self.fs.mv)(draft.path, self.path)

@@ -10,15 +10,12 @@ from scipy import sparse
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.sync import sync
 
-from dsvm.data.block_files import read_block, write_block
 from dsvm.data.blocks import Block
 from dsvm.data.cells import Cells
 from dsvm.data.chunks import Chunked
 from dsvm.data.location import Location
-from dsvm.data.matrices import DenseRows, Span, SparseRows, StoredMatrix, ZarrSource, even_spans, foreign_matrix
+from dsvm.data.matrices import DenseRows, Span, SparseRows, StoredMatrix, even_spans, foreign_matrix
 from dsvm.errors import InputError
-
-__all__ = ["ZarrSource", "describe", "open_store", "read_block", "write_block"]
 
 VERSION = 1
 CHUNK_BYTES = 4 << 20

@@ -10,12 +10,14 @@ import pytest
 import zarr
 from scipy import sparse
 
+from dsvm.data.block_files import read_block, write_block
 from dsvm.data.blocks import Block
 from dsvm.data.dataset import convert
 from dsvm.data.location import Location
+from dsvm.data.matrices import ZarrSource
 from dsvm.data.options import DataOptions
 from dsvm.data.output import write_predictions
-from dsvm.data.store import ZarrSource, describe, read_block, write_block
+from dsvm.data.store import describe
 from dsvm.errors import InputError
 
 X = np.random.default_rng(0).normal(size=(40, 4)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The cascade: partitions, the merge tree, rounds and the certificate."""

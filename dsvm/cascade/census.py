@@ -1,0 +1,177 @@
+"""One pass over the data for everything that is needed before it is partitioned."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dsvm.data.blocks import Block, matrix_bytes
+from dsvm.errors import InputError
+from dsvm.jit import compiled
+from dsvm.threads import team
+
+MOST_CLASSES = 1000
+SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8e6
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def scrambled(ids: np.ndarray) -> np.ndarray:
+    """A fixed, evenly spread number in [0, 1) for each id."""
+    return (ids.astype(np.uint64) * _GOLDEN >> np.uint64(11)) * 2.0**-53
+
+
+def _sums(values: np.ndarray, origin: float) -> tuple[float, float]:
+    total = squares = 0.0
+    for i in range(len(values)):
+        total += values[i] - origin
+        squares += (values[i] - origin) ** 2
+    return total, squares
+
+
+_sums_of = compiled(_sums, fastmath={"reassoc", "contract"})
+
+
+@compiled
+def _digest(words: np.ndarray, indptr: np.ndarray, ids: np.ndarray) -> np.uint64:
+    total = np.uint64(0)
+    for i in range(len(ids)):
+        state = np.uint64(ids[i] + 1) * _GOLDEN
+        for k in range(indptr[i], indptr[i + 1]):
+            state = (state ^ (state >> np.uint64(29)) ^ words[k]) * _GOLDEN
+        total += (state ^ (state >> np.uint64(32))) * _GOLDEN
+    return total
+
+
+def digest(block: Block) -> int:
+    """A sum of row hashes, so that it does not depend on how the rows are cut into blocks."""
+    y = block.y
+    if y is not None and y.dtype.kind in "OUS":
+        names, codes = np.unique(y, return_inverse=True)
+        y = np.array([int(hashlib.sha256(str(name).encode()).hexdigest()[:15], 16) for name in names], np.int64)[codes]
+    X, total = block.X, 0
+    parts = [(X.data, X.indptr), (X.indices, X.indptr)] if sparse.issparse(X) else [(X, None)]
+    for k, (values, indptr) in enumerate([*parts, (y, None), (block.weight, None)]):
+        if values is not None and len(block):
+            values = np.ascontiguousarray(values, None if values.dtype.kind == "f" else np.int64)
+            words = values.reshape(-1).view(np.uint32 if values.itemsize > 2 else np.uint16)
+            per = len(words) // max(values.size, 1)
+            bounds = (
+                np.arange(len(block) + 1) * (len(words) // len(block)) if indptr is None else indptr * np.int64(per)
+            )
+            total += (2 * k + 1) * int(_digest(words, bounds, block.ids))
+    return total
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: float
+    mean: float
+    squares: float  # about the mean
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        if not len(values):
+            return cls(0, 0.0, 0.0)
+        total, squares = _sums_of(values, float(values[0]))
+        return cls(len(values), float(values[0]) + total / len(values), squares - total * total / len(values))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, step = self.count + other.count, other.mean - self.mean
+        share = other.count / max(count, 1)
+        return Moments(count, self.mean + step * share, self.squares + other.squares + step * step * share * self.count)
+
+    @property
+    def variance(self) -> float:
+        return max(self.squares, 0) / max(self.count, 1)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The rows that have weight: by class, or as one class where there are none."""
+
+    classes: np.ndarray
+    counts: np.ndarray
+    weights: np.ndarray
+    heaviest: float
+    y: Moments
+
+    @classmethod
+    def of(cls, y: np.ndarray | None, weight: np.ndarray | None, n: int, classify: bool) -> "Tally":
+        if weight is not None and not (kept := weight > 0).all():
+            y, weight, n = None if y is None else y[kept], weight[kept], int(kept.sum())
+        heaviest = 1.0 if weight is None else float(weight.max(initial=0))
+        if y is None or not classify:
+            moments = Moments.of(np.empty(0) if y is None else np.array(y, float))
+            return cls(np.zeros(1), np.array([n]), np.array([n if weight is None else weight.sum()]), heaviest, moments)
+        classes = _checked(np.unique(y))
+        codes = classes.searchsorted(y)
+        return cls(classes, np.bincount(codes), np.bincount(codes, weight), heaviest, Moments(0, 0.0, 0.0))
+
+    @classmethod
+    def total(cls, parts: Sequence["Tally"]) -> "Tally":
+        if len(parts) == 1:
+            return parts[0]
+        classes, codes = np.unique(np.concatenate([part.classes for part in parts]), return_inverse=True)
+        counts = np.bincount(codes, np.concatenate([part.counts for part in parts])).astype(np.int64)
+        weights = np.bincount(codes, np.concatenate([part.weights for part in parts]))
+        y = sum((part.y for part in parts[1:]), parts[0].y)
+        return cls(_checked(classes), counts, weights, max(part.heaviest for part in parts), y)
+
+
+def _checked(classes: np.ndarray) -> np.ndarray:
+    advice = "for a numeric target use a regression model, such as SVR (`type: svr`)"
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise InputError("Input y contains NaN or infinity")
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
+        raise InputError(f"Unknown label type: continuous. A classifier needs classes; {advice}")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"the target has more than {MOST_CLASSES} classes; {advice}")
+    return classes
+
+
+@dataclass(frozen=True)
+class Census:
+    n_rows: int
+    nbytes: int
+    entries: Moments  # of all the cells of X
+    tally: Tally
+    sample: Block
+    digest: int
+
+    @classmethod
+    def of(cls, block: Block, n_rows: int, classify: bool, hashed: bool) -> "Census":
+        """Count one block of a data set that has about `n_rows` in all."""
+        X, n = block.X, len(block)
+        values = X.data if sparse.issparse(X) else X.reshape(-1)
+        parts = team().map(lambda i: Moments.of(values[i : i + (1 << 20)]), range(0, len(values), 1 << 20))
+        entries = sum(parts, Moments(n * X.shape[1] - len(values), 0.0, 0.0))
+        if not np.isfinite(entries.squares):
+            _refuse(block, values)
+        for name, column in (("y", None if classify else block.y), ("sample_weight", block.weight)):
+            if column is not None and (column.dtype.kind not in "biuf" or not np.isfinite(column).all()):
+                raise InputError(f"Input {name} contains NaN, infinity or text")
+        share = min(SAMPLE_ROWS, max(SAMPLE_BYTES * n / max(matrix_bytes(X), 1), 16)) / n_rows
+        sample = block if share >= 1 else block.take((scrambled(block.ids) < share).nonzero()[0])
+        tally = Tally.of(block.y, block.weight, n, classify)
+        return cls(n, matrix_bytes(X), entries, tally, sample, digest(block) if hashed else 0)
+
+    @classmethod
+    def total(cls, parts: Sequence["Census"]) -> "Census":
+        return cls(
+            sum(part.n_rows for part in parts),
+            sum(part.nbytes for part in parts),
+            sum((part.entries for part in parts[1:]), parts[0].entries),
+            Tally.total([part.tally for part in parts]),
+            Block.join([part.sample for part in parts]),
+            sum(part.digest for part in parts) % 2**64,
+        )
+
+
+def _refuse(block: Block, values: Any) -> None:
+    at = int(np.argmax(~(np.abs(values) < 1e140)))
+    row = block.X.indptr.searchsorted(at, "right") - 1 if sparse.issparse(block.X) else at // block.X.shape[1]
+    what = "NaN" if np.isnan(values[at]) else "infinity or a value too large for float64"
+    raise InputError(f"Input X contains {what}, in row {block.ids[row]}")

@@ -1,0 +1,111 @@
+"""What is known about a solution, added up over the partitions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsvm.jit import bare
+from dsvm.solver.problem import Formulation
+from dsvm.solver.variables import GROUPS, Variables, kkt_gap
+
+SUM, MASS, FREE, FREE_PULL, BOUNDED, OUTSIDE, OBJECTIVE, NORM, SLACK = range(9)
+NO_LEVELS = np.zeros(GROUPS)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """`converged`: the bounds and sums hold, and the KKT gap over every training row is at most `tol`, in float64.
+
+    With a kernel that is not positive definite this proves stationarity only, and there is no duality gap. When a time
+    limit left no room to measure them, the gap is infinite and the objective NaN.
+    """
+
+    converged: bool
+    kkt_gap: float
+    dual_objective: float
+    relative_duality_gap: float | None
+
+    @classmethod
+    def of(
+        cls, found: Sequence["Summary"], formulations: Sequence[Formulation], tol: float, definite: bool
+    ) -> "Certificate":
+        gap, dual, slack = (
+            max(s.gap for s in found),
+            sum(s.total(OBJECTIVE) for s in found),
+            sum(s.total(SLACK) for s in found),
+        )
+        feasible = all(s.is_feasible(f) for s, f in zip(found, formulations, strict=True))
+        relative = slack / abs(dual + slack) if dual + slack else 0.0
+        return cls(bool(gap <= tol and feasible), gap, dual, relative if definite and math.isfinite(relative) else None)
+
+
+class Summary(NamedTuple):
+    """One problem, on some rows."""
+
+    extremes: np.ndarray  # see `Variables.extremes`
+    certain: np.ndarray  # what the extremes are at least, whatever rounding did
+    totals: np.ndarray  # [group, SUM ... SLACK]
+
+    @classmethod
+    def of(cls, v: Variables, error: np.ndarray | None = None, levels: np.ndarray = NO_LEVELS) -> "Summary":
+        totals, extremes = np.zeros((GROUPS, SLACK + 1)), v.extremes()
+        _add_up(v, levels, totals)
+        return cls(extremes, extremes if error is None else v.extremes(-error), totals)
+
+    @classmethod
+    def unknown(cls) -> "Summary":
+        return cls(*np.full((2, GROUPS, 2), np.finfo(float).max), np.full((GROUPS, SLACK + 1), np.nan))
+
+    @classmethod
+    def join(cls, parts: Sequence["Summary"]) -> "Summary":
+        if len(parts) == 1:
+            return parts[0]
+        extremes, certain, totals = (np.array(field) for field in zip(*parts, strict=True))
+        return cls(extremes.max(axis=0), certain.max(axis=0), totals.sum(axis=0))
+
+    @property
+    def gap(self) -> float:
+        return math.inf if self.extremes[0, 0] == np.finfo(float).max else kkt_gap(self.extremes)
+
+    def total(self, what: int) -> float:
+        return float(self.totals[0, what] + self.totals[1, what])
+
+    def levels(self) -> np.ndarray:
+        """Each group's multiplier, by LIBSVM's rule: the free variables' mean pull, else the middle of what is allowed."""
+        levels = np.zeros(GROUPS)
+        for group, ((up, down), totals) in enumerate(zip(self.extremes.tolist(), self.totals.tolist(), strict=True)):
+            ends = [end for end in (up, -down) if math.isfinite(end)]
+            levels[group] = totals[FREE_PULL] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
+        return levels
+
+    def is_feasible(self, formulation: Formulation) -> bool:
+        pairs = zip(self.totals.tolist(), formulation.sums(), strict=False)
+        return not self.total(OUTSIDE) and all(abs(got[SUM] - wanted) <= 1e-9 * got[MASS] for got, wanted in pairs)
+
+
+@bare
+def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
+    """SLACK is primal - dual: what each variable would gain by its best move, with its group's sum priced at its level."""
+    for i in range(len(v.beta)):
+        beta, group, low, high = v.beta[i], v.group[i], v.low[i], v.high[i]
+        excess = v.pull[i] - levels[group]
+        move = high - beta if excess > 0 else low - beta
+        if v.ridge[i]:
+            move = min(max(excess / v.ridge[i], low - beta), high - beta)
+        if excess and move:
+            out[group, SLACK] += move * (excess - v.ridge[i] * move / 2) if v.ridge[i] else move * excess
+        near = 1e-12 * abs(beta)  # a saved model's coefficients were rescaled once
+        if low + near < beta < high - near:
+            out[group, FREE] += 1
+            out[group, FREE_PULL] += v.pull[i]
+        elif beta:
+            out[group, BOUNDED] += 1
+            out[group, OUTSIDE] += beta < low - near or beta > high + near
+        if beta:
+            out[group, SUM] += beta
+            out[group, MASS] += abs(beta)
+            out[group, OBJECTIVE] += beta * (v.target[i] + v.pull[i]) / 2
+            out[group, NORM] += beta * (v.target[i] - v.pull[i] - v.ridge[i] * beta)

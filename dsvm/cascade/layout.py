@@ -1,0 +1,185 @@
+"""A data set, counted and cut into partitions on an executor."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dsvm.cascade.census import Census, Tally
+from dsvm.cascade.executor import Executor, Ref, Task
+from dsvm.cascade.journal import Journal
+from dsvm.cascade.locality import Sketch
+from dsvm.cascade.partition import Held, Stored, hold, load
+from dsvm.cascade.plan import Plan
+from dsvm.cascade.pool import Pool, spans
+from dsvm.cascade.shuffle import Shuffle
+from dsvm.data.blocks import Block, Source
+from dsvm.data.location import Location
+from dsvm.errors import InputError
+from dsvm.kernels.rows import Frame
+from dsvm.solver.problem import is_marked
+
+
+def _count(piece: Any, *arguments: Any) -> Census:
+    return Census.of(load(piece), *arguments)
+
+
+def _select(partition: Any, where: np.ndarray, frame: Frame, dtype: Any) -> Any:
+    return partition.open().select(where, frame, dtype)
+
+
+def _raw(partition: Any, where: np.ndarray) -> Block:
+    held = partition.open()
+    return Block(held.X[held.order[where]], held.labels.ids[where], held.labels.y[where])
+
+
+def _tally(partition: Any, folds: Sequence[np.ndarray], classify: bool) -> list[Tally]:
+    ids, y, weight, _, _ = partition.open(False).labels
+    return [Tally.of(y, weight * is_marked(bits, ids), len(ids), classify) for bits in folds]
+
+
+class Layout:
+    """Counting happens at once; `divide` then makes the partitions."""
+
+    def __init__(
+        self, executor: Executor, data: Block | Source, classify: bool, journal: Journal, hashed: bool
+    ) -> None:
+        self.executor, self.data, self.journal = executor, data, journal
+        self.task_memory, self.total_memory = executor.memory()
+        if isinstance(data, Block):
+            self.census = Census.of(data, len(data), classify, hashed)
+        else:
+            executor.check_paths(data.paths)
+            self.pieces = self._pieces(min(self.task_memory / 8, 32e6))
+            tasks = [Task("read", _count, (piece, max(data.n_rows, 1), classify, hashed)) for piece in self.pieces]
+            parts = executor.run(tasks, journal.counting("reading", len(tasks)))
+            if not any(part.n_rows for part in parts):
+                raise InputError("there are no rows to train on")
+            self.census, self.piece_sizes = Census.total(parts), [part.n_rows for part in parts]
+        if not self.census.tally.counts.sum():
+            raise InputError("every sample weight is zero, so there are no rows to train on")
+        self.classes = self.census.tally.classes if classify else None
+        self.fingerprint = f"{self.census.digest:016x}-{self.census.n_rows}x{self.census.sample.X.shape[1]}"
+        self.partitions: list[Ref] = []
+
+    def _pieces(self, max_bytes: float) -> list[Ref]:
+        assert not isinstance(self.data, Block)
+        return [self.executor.adopt(piece) for piece in self.data.pieces(int(max_bytes))]
+
+    def plan(self, frame: Frame) -> Plan:
+        stored = self.census.nbytes / self.census.n_rows
+        return Plan(self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64))
+
+    def divide(self, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace") -> None:
+        """Make partitions on which `copies` folds of every class pair can be solved together."""
+        census, plan, counts = self.census, self.plan(frame), np.sort(self.census.tally.counts)
+        columns = copies * max(len(counts) - 1, 1)
+        needed = -(-census.n_rows // plan.partition_rows(columns))
+        count = (
+            plan.partitions(census.n_rows, int(counts[-2:].sum()), columns) if wanted is None else max(wanted, needed)
+        )
+        count = min(count, census.n_rows)
+        fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
+        if isinstance(self.data, Block):
+            self._divide = partial(self._place, self.data, count, by_locality)
+        elif not by_locality:
+            self._divide = self._in_place
+        else:
+            shuffle = Shuffle(
+                self.executor, self.pieces, census.sample, self.classes, count, plan.partition_rows(columns)
+            )
+            self._divide = shuffle.into_memory
+            if work.location or (not fits and (self.data.paths or self.executor.is_local)):
+                folder, counting = (
+                    work.folder() / f"partitions-{self.fingerprint}",
+                    partial(self.journal.counting, "partitioning"),
+                )
+                self._divide = partial(shuffle.into_zarr, folder, census.nbytes + 24 * census.n_rows, counting)
+        self._fits = fits
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        self.journal.report("partitioning")
+        self.partitions, sizes = self._divide()
+        if self._fits and isinstance(self.partitions[0], Stored):
+            self.partitions = self.executor.start([Task("partition", Stored.open, (p,)) for p in self.partitions])
+        self.starts, self.sizes = np.cumsum([0, *sizes[:-1]]), sizes
+
+    @property
+    def signature(self) -> str:
+        return hashlib.sha256(repr(self.sizes).encode()).hexdigest()[:16]
+
+    def _place(self, block: Block, count: int, by_locality: bool) -> tuple[list[Ref], list[int]]:
+        n = len(block)
+        order = (
+            Sketch.learn(self.census.sample.X).order(block.X)
+            if by_locality and (count > 1 or n > 1000)
+            else np.arange(n)
+        )
+        cuts = [i * n // count for i in range(count + 1)]
+        makers = [partial(Held.of, block, order[cuts[i] : cuts[i + 1]], self.classes, cuts[i]) for i in range(count)]
+        return [self.executor.place(make) for make in makers], [cuts[i + 1] - cuts[i] for i in range(count)]
+
+    def _in_place(self) -> tuple[list[Ref], list[int]]:
+        pieces = [piece for piece, size in zip(self.pieces, self.piece_sizes, strict=True) if size]
+        sizes = [size for size in self.piece_sizes if size]
+        placed = list(zip(pieces, np.cumsum([0, *sizes]).tolist(), strict=False))
+        if hasattr(pieces[0], "load"):
+            return [Stored(piece, self.classes, first) for piece, first in placed], sizes
+        return self.executor.start(
+            [Task("partition", hold, (piece, None, self.classes, first)) for piece, first in placed]
+        ), sizes
+
+    def fetch(self, positions: np.ndarray, frame: Frame, dtype: Any) -> Pool:
+        """The rows at some sorted, distinct positions."""
+        hit = list(spans(positions, self.starts))
+        tasks = [
+            Task("gather", _select, (self.partitions[i], positions[at] - self.starts[i], frame, dtype)) for i, at in hit
+        ]
+        most_rows = int(self.plan(frame).message_bytes // frame.row_bytes(dtype)) + 1
+        pool = Pool(
+            self.executor,
+            positions,
+            np.array([at.start for _, at in hit], np.int64),
+            self.executor.start(tasks),
+            most_rows,
+        )
+        return (
+            pool.regrouped(max(len(positions) // (2 * self.executor.slots), 1024))
+            if len(hit) > 2 * self.executor.slots
+            else pool
+        )
+
+    def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
+        """The same as they came in, with class numbers for y, a few partitions at a time."""
+        hit, waiting, size = list(spans(positions, self.starts)), [], 0.0
+        for k, (i, at) in enumerate(hit):
+            waiting.append(Task("gather", _raw, (self.partitions[i], positions[at] - self.starts[i])))
+            size += (at.stop - at.start) * self.census.nbytes / self.census.n_rows
+            if size > 32e6 or k == len(hit) - 1:
+                yield Block.join(self.executor.run(waiting))
+                waiting, size = [], 0.0
+
+    def tallies(self, folds: Sequence[np.ndarray]) -> list[Tally]:
+        """Of each fold's training rows; the classes are numbers."""
+        tasks = [Task("read", _tally, (partition, folds, self.classes is not None)) for partition in self.partitions]
+        return [Tally.total(parts) for parts in zip(*self.executor.run(tasks), strict=True)]
+
+
+class Workspace:
+    """The folder for partitions and checkpoints: `work_dir`, locked against other runs, or a temporary one on demand."""
+
+    def __init__(self, location: Location | None, stack: ExitStack) -> None:
+        self.location, self._stack = location, stack
+        self.checkpoints: list[Location] = []
+        if location:
+            from dsvm.data.lock import locked
+
+            stack.enter_context(locked(location))
+
+    def folder(self) -> Location:
+        return self.location or Location.of(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="dsvm-")))

@@ -1,0 +1,84 @@
+"""The tasks that solve: leaves, merges, feedback and the root."""
+
+import math
+import os
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsvm.cascade.pool import Selection, assemble
+from dsvm.cascade.sweep import Batch, Share
+from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.rows import Rows, Weights
+from dsvm.solver.decomposition import Budget, solve
+from dsvm.solver.variables import Variables, kkt_gap
+from dsvm.threads import team
+
+LOOSE = float(os.environ.get("LOOSE", 0.05))  # of its gap at β = 0 is where a node of the tree stops
+TASK_SECONDS = 30  # a longer solve hands back what it has, so that it can be checkpointed
+
+
+class Allowance(NamedTuple):
+    tol: float
+    steps: float
+    deadline: float
+
+    def budget(self) -> Budget:
+        return Budget(self.steps, min(self.deadline, time.time() + TASK_SECONDS))
+
+
+class Solved(NamedTuple):
+    v: Variables
+    steps: int
+    size: int  # of the node
+
+
+def _solve_alone(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, allowance: Allowance, final: bool) -> Solved:
+    """Solve as if no other rows existed."""
+    budget, tol = allowance.budget(), allowance.tol
+    if not final and v.size:
+        tol = max(tol, LOOSE * (min(float(np.ptp(v.target)), 4 * float(v.target.std())) or 1))
+    v = v._replace(beta=v.beta.copy(), pull=v.target - v.ridge * v.beta)
+    if v.beta.any() and budget.is_left():
+        v.pull[:] -= kernel.product(A, rows, A, Weights.of(rows, v.beta), slack=tol)[:, 0]
+    if math.isnan(kkt_gap(v.extremes())):
+        raise kernel.overflow()
+    solve(kernel, A, rows, v, tol, budget)
+    return Solved(v.support(), budget.spent, v.size)
+
+
+def leaf(
+    partition: Any, batch: Batch, problems: range, share: Share, dtype: Any, allowance: Allowance, final: bool
+) -> list[Solved]:
+    """A partition's local SVMs. `final` says that it is the only partition."""
+    held = partition.open()
+    A = held.rows(batch.frame, dtype)
+
+    def one(q: int) -> Solved:
+        v = batch.problems[q].variables(held.labels)
+        if q in share:
+            v.beta[v.key.searchsorted(share[q][0])] = share[q][1]
+        return _solve_alone(batch.kernel, A, (v.key >> 1) - held.labels.first, v, allowance, final)
+
+    return team().map(one, problems)
+
+
+def merge(selection: Selection, kernel: Kernel, v: Variables, allowance: Allowance) -> Solved:
+    """The SVM of two nodes' support vectors. They are disjoint, so their β together are a feasible start."""
+    return _solve_alone(kernel, assemble(selection), np.arange(v.size), v, allowance, False)
+
+
+def improve(
+    selection: Selection, kernel: Kernel, v: Variables, allowance: Allowance
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Solve for `v` with all other variables frozen; they enter through its pull. Returns β, pull and the steps."""
+    v, budget = v._replace(beta=v.beta.copy(), pull=v.pull.copy()), allowance.budget()
+    solve(kernel, assemble(selection), np.arange(v.size), v, allowance.tol, budget)
+    return v.beta, v.pull, budget.spent
+
+
+def effect(
+    shard: Rows, where: np.ndarray, kernel: Kernel, message: tuple[Rows, Weights], columns: int, slack: float
+) -> np.ndarray:
+    return kernel.product(shard, where, *message, columns, slack)[:, :-1]

@@ -1,0 +1,48 @@
+"""How large partitions, nodes and messages may be, from the memory that the workers have."""
+
+import os
+from dataclasses import dataclass
+
+VARIABLE_BYTES = 400  # a row's variables and the solver's temporaries
+SOLVER_BYTES = 8e6  # the Gram block and the tiles
+LEAF_ROWS = int(os.environ.get("LEAF", 4096))
+ROOT_ROWS = int(os.environ.get("ROOT", 16384))
+LARGEST_MESSAGE = 64e6
+
+
+def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
+    """The most that a task on one partition holds: its rows as stored, twice as prepared in float64, and its sources."""
+    return SOLVER_BYTES + rows * (stored_row_bytes + 2 * row_bytes + 24 * columns + VARIABLE_BYTES) + 2 * source_bytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`memory` is one task's allowance; `row_bytes` is a prepared row in float64."""
+
+    memory: float
+    slots: int
+    stored_row_bytes: float
+    row_bytes: float
+
+    @property
+    def message_bytes(self) -> float:
+        """The rows that a task may receive at once, beside its own."""
+        return min(self.memory / 6, LARGEST_MESSAGE)
+
+    @property
+    def root_rows(self) -> int:
+        return int(max(16, min(ROOT_ROWS, self.memory / 3 / (self.row_bytes + VARIABLE_BYTES))))
+
+    def partition_rows(self, columns: int) -> int:
+        fixed, one = (task_bytes(n, self.stored_row_bytes, self.row_bytes, columns, self.message_bytes) for n in (0, 1))
+        return int(max(self.memory - fixed, self.memory / 4) // (one - fixed)) + 1
+
+    def partitions(self, n_rows: int, largest_problem: int, columns: int) -> int:
+        """Leaves grow with the square root of the problem: smaller ones are cheaper, but leave more to the rounds."""
+        leaves = (
+            1
+            if largest_problem <= LEAF_ROWS
+            else 2 ** round(((largest_problem // LEAF_ROWS).bit_length() + 1) / 2 + float(os.environ.get("LB", 0.6)))
+        )
+        busy = min(self.slots, largest_problem // (LEAF_ROWS // 4)) if leaves > 1 else 1
+        return max(leaves, busy, -(-n_rows // self.partition_rows(columns)))

@@ -1,0 +1,119 @@
+"""Rounds of feedback and root solves on the variables of one problem that can still move."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsvm.cascade.executor import Steps, Task
+from dsvm.cascade.nodes import Allowance, effect, improve
+from dsvm.cascade.plan import Plan
+from dsvm.cascade.pool import Pool
+from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.rows import Weights
+from dsvm.solver.decomposition import NONE, working_set
+from dsvm.solver.variables import Variables, kkt_gap
+
+MOST_STEP_SIZES = 32
+FEEDBACK_ROWS = int(os.environ.get("FB", 8192))
+
+
+def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
+    """K @ W on some of a pool's rows, with a task for each shard."""
+    out, shards = np.zeros((len(positions), columns)), pool.by_shard(positions)
+    for message in pool.publish(W):
+        tasks = [Task("sweep", effect, (shard, where, kernel, message, columns, slack)) for shard, where, _ in shards]
+        out += np.concatenate((yield tasks))
+    return out
+
+
+def step_sizes(slope: np.ndarray, H: np.ndarray) -> np.ndarray:
+    """Maximise slope·t - ½ tᵀHt over 0 ≤ t ≤ 1, preferring full steps, which keep multipliers on their bounds."""
+
+    def gain(t: np.ndarray) -> float:
+        return float(slope @ t - t @ H @ t / 2)
+
+    t = np.zeros(len(slope))
+    for _ in range(20):
+        before = t.copy()
+        for k in range(len(t)):
+            rest = slope[k] - H[k] @ t + H[k, k] * t[k]
+            t[k] = min(max(rest / H[k, k], 0), 1) if H[k, k] > 0 else rest - H[k, k] / 2 > 0
+        if np.abs(t - before).max() < 1e-3:
+            break
+    return next(u for u in (np.where(t > 0.5, 1, t), np.where(t > 0.8, 1, t), t) if u is t or gain(u) >= 0.6 * gain(t))
+
+
+@dataclass
+class Rounds:
+    """`v` is updated in place, and is feasible whenever the routine waits."""
+
+    kernel: Kernel
+    pool: Pool
+    plan: Plan
+    v: Variables
+    allowance: Callable[[float, int], Allowance | None]  # for a tolerance and a number of tasks; None when spent
+    steps: int = 0
+    gap: float = np.inf
+    gain: float = 0.0  # in the objective
+
+    def run(self, goal: float) -> Steps:
+        v, free = self.v, NONE
+        if v.size <= self.plan.root_rows:
+            if allowance := self.allowance(goal, 1):
+                [(beta, pull, self.steps)] = yield [self._solve("root", slice(None), allowance)]
+                self._commit(beta, pull)
+            return
+        self.gap, spent = kkt_gap(v.extremes()), -1
+        while self.gap >= goal and spent < self.steps and self.allowance(goal, 1):
+            spent = self.steps
+            yield from self._feedback(max(goal / 2, 0.1 * self.gap))
+            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.1 * self.gap), 1)):
+                where = working_set(
+                    v.violations(v.extremes()), self.plan.root_rows // int(os.environ.get("RD", 1)), free, self.steps
+                )
+                [(moved, _, steps)] = yield [self._solve("root", where, allowance)]
+                self.steps, beta = self.steps + steps, v.beta.copy()
+                beta[where] = moved
+                U = yield from self._effect(beta - v.beta, np.zeros(v.size, np.int64), 1, goal)
+                self._commit(beta, v.pull - U[:, 0])
+                free = where[v.is_free()[where]]
+            if np.count_nonzero(v.violations(v.extremes()).max(axis=0) > 0) < float(os.environ.get("RS", 0)) * v.size:
+                return
+
+    def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
+        part = self.v.take(where)
+        return Task(phase, improve, (self.pool.select(part.key >> 1), self.kernel, part, allowance))
+
+    def _commit(self, beta: np.ndarray, pull: np.ndarray) -> None:
+        self.gain += float(((beta - self.v.beta) * (pull + self.v.pull)).sum() / 2)
+        self.v.beta[:], self.v.pull[:] = beta, pull
+        self.gap = kkt_gap(self.v.extremes())
+
+    def _feedback(self, tol: float) -> Steps:
+        """Every leaf improves its own variables at once; a small QP then weighs their proposals."""
+        v, slots = self.v, self.plan.slots
+        count = -(-v.size // min(FEEDBACK_ROWS, self.plan.root_rows))
+        count = max(count, min(-(-count // slots) * slots, v.size // 512))
+        if not (allowance := self.allowance(tol, count)):
+            return
+        cuts = np.arange(count + 1) * v.size // count
+        solved = yield [self._solve("feedback", slice(*cuts[i : i + 2]), allowance) for i in range(count)]
+        proposal, columns = np.concatenate([beta for beta, _, _ in solved]), min(count, MOST_STEP_SIZES)
+        self.steps += sum(steps for _, _, steps in solved)
+        change, column = proposal - v.beta, np.repeat(np.arange(count) * columns // count, np.diff(cuts))
+        U = yield from self._effect(change, column, columns, tol)
+        starts = column.searchsorted(np.arange(columns))
+        H = np.add.reduceat(U * change[:, None], starts)
+        t = step_sizes(np.add.reduceat(change * v.pull, starts), (H + H.T) / 2)
+        beta = np.where(t[column] == 1, proposal, np.clip(v.beta + t[column] * change, v.low, v.high))
+        self._commit(beta, v.pull - np.einsum("ij,j->i", U, t))
+
+    def _effect(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Steps:
+        """(K + ridge) @ change, with each variable's part in its own column."""
+        v, moved = self.v, change.nonzero()[0]
+        W = Weights(v.key[moved] >> 1, column[moved], change[moved])
+        U = yield from product(self.pool, self.kernel, v.key >> 1, W, columns, slack)
+        U[moved, column[moved]] += v.ridge[moved] * change[moved]
+        return U

@@ -1,0 +1,118 @@
+"""What the layers above see of the cascade: partition a data set once, then solve batches of problems on it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from dsvm.cascade import driver
+from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
+from dsvm.cascade.driver import Solution
+from dsvm.cascade.executor import Executor, Task
+from dsvm.cascade.journal import Journal, Status
+from dsvm.cascade.layout import Layout, Workspace
+from dsvm.cascade.pool import distinct
+from dsvm.cascade.start import NO_GUESS, Guess
+from dsvm.cascade.state import Limits, State
+from dsvm.cascade.sweep import Batch
+from dsvm.data.blocks import Block, Source
+from dsvm.data.location import Location
+from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.rows import Frame, Weights
+from dsvm.solver.problem import Labels, Problem, is_marked
+
+
+def _evaluate(
+    partition: Any, bits: np.ndarray, kernel: Kernel, frame: Frame, dtype: Any, message: Any, columns: int
+) -> Block:
+    held = partition.open()
+    ids, y, weight, _, _ = held.labels
+    rows = is_marked(bits, ids).nonzero()[0]
+    values = np.zeros((len(rows), columns))
+    if message is not None:
+        values = kernel.product(held.rows(frame, dtype), rows, *message, columns, 1e-6)[:, :-1]
+    return Block(values, ids[rows], y[rows], weight[rows])
+
+
+class Session:
+    def __init__(self, layout: Layout, work: Workspace) -> None:
+        self.layout, self.work, self.census, self.journal = layout, work, layout.census, layout.journal
+        self.is_converged = True
+        self._frames: dict[str, Frame] = {}
+
+    def frame(self, kernel: Kernel) -> Frame:
+        if kernel.name not in self._frames:
+            self._frames[kernel.name] = kernel.frame(self.census.sample.X)
+        return self._frames[kernel.name]
+
+    def precision(self, kernel: Kernel, problems: Sequence[Problem]) -> Any:
+        """float32 where it can steer, judged by the sizes of X, of the bounds and of the targets."""
+        entries, tally = self.census.entries, self.census.tally
+        y = (
+            np.array([tally.y.mean + tally.y.variance**0.5] * 2)
+            if tally.y.count
+            else np.array(problems[-1].roles[:1] + (1,), float)
+        )
+        probe = Labels(np.arange(2), y, np.full(2, tally.heaviest), np.array(problems[-1].roles * 2)[:2], 0)
+        v = Problem(problems[-1].formulation, problems[-1].roles).variables(probe)
+        weight = np.minimum(v.high - v.low, 1 / np.maximum(v.ridge, 1e-300)).max()
+        if not weight > 1e-6 or np.abs(v.target).max() > 1e6:
+            return np.float64
+        return kernel.precision(self.frame(kernel), abs(entries.mean) + abs(entries.squares) ** 0.5, weight)
+
+    def solve(
+        self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
+    ) -> Solution:
+        """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
+        frame, checkpoint, start = self.frame(kernel), None, None
+        if self.work.location and kernel.function is None:
+            identity = hashlib.sha256(repr((self.layout.fingerprint, kernel, problems)).encode())
+            for bits in problems[0].folds:
+                identity.update(bits.tobytes())
+            checkpoint = Checkpoint(self.work.location / f"checkpoint-{identity.hexdigest()[:24]}.npz")
+            self.work.checkpoints.append(checkpoint.location)
+            if start := checkpoint.read():
+                self.journal.report("resuming", round=start.rounds)
+        is_warm = guesses is not None and any(len(guess.name) for guess in guesses)
+        start = start or Snapshot(list(guesses or [NO_GUESS] * len(problems)), ROUNDS if is_warm else LEAVES)
+        state = State(
+            self.layout,
+            Batch(kernel.suited_to(frame), frame, problems),
+            limits,
+            self.precision(kernel, problems),
+            checkpoint,
+        )
+        solution = driver.solve(state, start)
+        self.is_converged &= solution.certificate.converged
+        return solution
+
+    def evaluate(self, kernel: Kernel, dtype: Any, W: Weights, columns: int, bits: np.ndarray) -> Block:
+        """K @ W on the marked rows, in order of id, as a block whose X holds the values."""
+        layout, frame = self.layout, self.frame(kernel)
+        kernel, total = kernel.suited_to(frame), None
+        for message in layout.fetch(distinct(W.row), frame, dtype).publish(W) if len(W.row) else [None]:
+            arguments = bits, kernel, frame, dtype, message, columns
+            block = Block.join(
+                layout.executor.run([Task("predict", _evaluate, (p, *arguments)) for p in layout.partitions])
+            )
+            total = block.X if total is None else total + block.X
+        return Block(total, block.ids, block.y, block.weight).take(block.ids.argsort())
+
+
+@contextmanager
+def open_session(
+    executor: Executor,
+    data: Block | Source,
+    classify: bool,
+    work_dir: Location | None,
+    listener: Callable[[Status], None] | None,
+) -> Iterator[Session]:
+    """The checkpoints stay until the whole session has ended well, with every solve converged."""
+    with ExitStack() as stack:
+        work = Workspace(work_dir, stack)
+        session = Session(Layout(executor, data, classify, Journal(listener), hashed=work_dir is not None), work)
+        yield session
+        for checkpoint in work.checkpoints if session.is_converged else ():
+            checkpoint.remove()

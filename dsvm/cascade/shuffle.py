@@ -1,0 +1,141 @@
+"""Route a source's rows into locality partitions, in the workers' memory or in zarr.
+
+One pass deals each piece into at most `FAN_OUT` regions, so the fragments grow only linearly with the data. A region
+that is too large for one partition is cut into several, and each partition is then ordered within itself.
+"""
+
+import io
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dsvm.cascade.executor import Executor, Ref, Task
+from dsvm.cascade.locality import Sketch, Split
+from dsvm.cascade.partition import Stored, hold, load
+from dsvm.data.blocks import Block
+from dsvm.data.location import Location
+from dsvm.errors import RunError
+
+FAN_OUT = 64
+Cut = tuple[int, int, int, int]  # piece, region, and the first and last row taken from that fragment
+
+
+def _cuts(counts: np.ndarray, n_partitions: int, most_rows: int) -> list[list[Cut]]:
+    """Share out the fragments, whose sizes are `counts[piece, region]`."""
+    partitions = []
+    for region, sizes in enumerate(counts.T):
+        ends, total = sizes.cumsum(), int(sizes.sum())
+        shares = max(round(n_partitions * total / counts.sum()), -(-total // most_rows))
+        for share in range(min(shares, total)):
+            low, high = (np.clip(total * k // min(shares, total) - ends + sizes, 0, sizes) for k in (share, share + 1))
+            partitions.append([(int(p), region, int(low[p]), int(high[p])) for p in (high > low).nonzero()[0]])
+    return partitions
+
+
+def _deal(piece: Any, split: Split, sketch: Sketch) -> list[Block]:
+    return split.deal(sketch, load(piece))
+
+
+def _sizes(fragments: list[Block]) -> list[int]:
+    return [len(fragment) for fragment in fragments]
+
+
+def _cut(fragments: list[Block], cut: Cut) -> Block:
+    return fragments[cut[1]].take(slice(*cut[2:]))
+
+
+def _hold(fragments: list[Block], *arguments: Any) -> Any:
+    return hold(Block.join(fragments), *arguments)
+
+
+def _spill(piece: Any, split: Split, sketch: Sketch, run: Location) -> list[tuple[int, int, int]]:
+    """Write a piece's fragments end to end in one file. Returns each one's rows and byte range."""
+    spans = []
+    with run.replacing(durable=False) as file:
+        for fragment in _deal(piece, split, sketch):
+            X, buffer = fragment.X, io.BytesIO()
+            arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
+            arrays |= {name: a for name in ("ids", "y", "weight") if (a := getattr(fragment, name)) is not None}
+            np.savez(buffer, **arrays)
+            spans.append((len(fragment), file.tell(), file.tell() + buffer.tell()))
+            file.write(buffer.getbuffer())
+    return spans
+
+
+def _assemble(runs: Location, parts: list[tuple[Cut, int, int]], width: int, sketch: Sketch, to: Location) -> None:
+    from dsvm.data.block_files import write_block
+
+    fragments = []
+    for cut, start, stop in parts:
+        saved = dict(np.load(io.BytesIO(runs.fs.cat_file((runs / str(cut[0])).path, start, stop))))
+        if "X" not in saved:
+            csr = tuple(saved.pop(name) for name in ("data", "indices", "indptr"))
+            saved["X"] = sparse.csr_array(csr, (len(saved["ids"]), width))
+        fragments.append(Block(**saved).take(slice(*cut[2:])))
+    block = Block.join(fragments)
+    del fragments, saved
+    write_block(to, block.take(sketch.order(block.X)))
+
+
+@dataclass
+class Shuffle:
+    executor: Executor
+    pieces: Sequence[Ref]
+    sample: Block
+    classes: np.ndarray | None
+    n_partitions: int
+    most_rows: int
+
+    def __post_init__(self) -> None:
+        self.sketch = Sketch.learn(self.sample.X)
+        self.split = Split.learn(self.sketch.of(self.sample.X), self.sample.ids, min(self.n_partitions, FAN_OUT))
+
+    def into_memory(self) -> tuple[list[Ref], list[int]]:
+        """The partitions and their sizes."""
+        start = self.executor.start
+        dealt = start([Task("partition", _deal, (piece, self.split, self.sketch)) for piece in self.pieces])
+        counts = np.array(self.executor.run([Task("partition", _sizes, (ref,)) for ref in dealt]))
+        tasks, sizes = [], []
+        for cuts in _cuts(counts, self.n_partitions, self.most_rows):
+            fragments = start([Task("partition", _cut, (dealt[cut[0]], cut)) for cut in cuts])
+            tasks.append(Task("partition", _hold, (fragments, self.sketch, self.classes, sum(sizes))))
+            sizes.append(sum(high - low for _, _, low, high in cuts))
+        return start(tasks), sizes
+
+    def into_zarr(self, folder: Location, nbytes: float, counting: Callable[[int], Any]) -> tuple[list[Ref], list[int]]:
+        """Likewise, reusing what an earlier run left in `folder` if its partitions are small enough."""
+        index, runs = folder / "partitions.json", folder / "runs"
+        sizes = json.loads(index.fs.cat_file(index.path)) if index.exists() else []
+        if not sizes or max(sizes) > self.most_rows or len(sizes) < self.n_partitions // 2:
+            folder.remove()
+            with (runs / "mark").replacing() as file:
+                file.write(b"dsvm")
+            if folder.is_local and (free := shutil.disk_usage(folder.url).free) < 2 * nbytes:
+                raise RunError(
+                    f"partitioning needs {2 * nbytes / 1e9:.2f} GB in {folder}, which has {free / 1e9:.2f} GB free: "
+                    "name a larger `work_dir`, or train in place with `partitioning: chunks`"
+                )
+            self.executor.check_paths([runs / "mark"])
+            tasks = [
+                Task("partition", _spill, (piece, self.split, self.sketch, runs / str(i)))
+                for i, piece in enumerate(self.pieces)
+            ]
+            spans = np.array(self.executor.run(tasks, counting(len(tasks))))
+            tasks, sizes = [], []
+            for i, cuts in enumerate(_cuts(spans[..., 0], self.n_partitions, self.most_rows)):
+                parts = [(cut, *spans[cut[:2]][1:].tolist()) for cut in cuts]
+                tasks.append(
+                    Task("partition", _assemble, (runs, parts, self.sample.X.shape[1], self.sketch, folder / str(i)))
+                )
+                sizes.append(sum(high - low for _, _, low, high in cuts))
+            self.executor.run(tasks, counting(len(tasks)))
+            runs.remove()
+            with index.replacing() as file:
+                file.write(json.dumps(sizes).encode())
+        self.executor.check_paths([index])
+        return [Stored(folder / str(i), self.classes, sum(sizes[:i])) for i in range(len(sizes))], sizes

@@ -1,0 +1,133 @@
+"""The tasks that keep Kβ up to date on a partition, for a whole batch of problems, and report on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsvm.cascade.certificate import NO_LEVELS, Summary
+from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.solver.problem import Labels, Problem
+from dsvm.solver.variables import Variables
+from dsvm.threads import team
+
+Share = dict[int, tuple[np.ndarray, np.ndarray]]  # by problem: the keys and β of a partition's support
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Problems that share their rows and their kernel, and so their tiles."""
+
+    kernel: Kernel
+    frame: Frame
+    problems: Sequence[Problem]
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        """[role, problem]: where a row keeps that problem's Kβ, or -1. With k classes it needs k - 1 columns."""
+        takes_part = np.zeros((1 + max(max(p.roles) for p in self.problems), len(self.problems)), bool)
+        for q, problem in enumerate(self.problems):
+            for role in problem.roles:
+                takes_part[role, q] = True
+        return np.where(takes_part, takes_part.cumsum(axis=1) - 1, -1)
+
+
+class Values(NamedTuple):
+    """A partition's Kβ."""
+
+    values: np.ndarray  # [row, column]
+    error: np.ndarray  # a bound on each row's distance from its float64 values
+    pending: np.ndarray | None = None  # the rows being recomputed
+
+
+def sweep(
+    partition: Any, batch: Batch, state: Values | None, message: tuple[Rows, Weights] | None, dtype: Any, slack: float
+) -> Values:
+    """Add one message's rows and weights: to the pending rows if there are any, or else to all."""
+    pending = state.pending if state else None
+    if state and (message is None or (pending is not None and not len(pending))):
+        return state
+    held = partition.open()
+    role, depth = held.labels.role, int(batch.column.max()) + 1
+    values, error = (
+        (state.values.copy(), state.error.copy())
+        if state
+        else (np.zeros((len(role), depth)), np.zeros(len(role), np.float32))
+    )
+    if message is None:
+        return Values(values, error)
+    rows = np.arange(len(role)) if pending is None else pending
+    whole = pending is None and (dtype == np.float32 or state is not None)
+    A, (B, W) = held.rows(batch.frame, dtype) if whole else held.select(rows, batch.frame, dtype), message
+
+    def add(r: int) -> None:
+        targets, weights = (
+            (role[rows] == r).nonzero()[0],
+            W if len(batch.problems) == 1 else W.renumbered(batch.column[r]),
+        )
+        out = batch.kernel.product(A, targets, B, weights, depth, slack)
+        at = rows[targets] if len(targets) < len(role) else slice(None)
+        values[at] += out[:, :-1]
+        error[at] += out[:, -1]
+
+    team().map(add, range(len(batch.column)))
+    return Values(values, error, pending)
+
+
+def _variables(labels: Labels, batch: Batch, state: Values, share: Share, q: int) -> tuple[Variables, np.ndarray]:
+    v = batch.problems[q].variables(labels)
+    rows = (v.key >> 1) - labels.first
+    v.pull[:] -= state.values[rows, batch.column[labels.role[rows], q] if len(batch.column) > 1 else q]
+    if q in share:
+        at = v.key.searchsorted(share[q][0])
+        v.beta[at] = share[q][1]
+        v.pull[at] -= v.ridge[at] * share[q][1]
+    return v, rows
+
+
+def survey(partition: Any, batch: Batch, state: Values, share: Share, levels: dict[int, Any]) -> list[Summary]:
+    """Summarise the problems that are the keys of `levels`."""
+    labels, summaries = partition.open(False).labels, []
+    error = state.error.astype(float) if state.error.any() else None
+    for q, level in levels.items():
+        v, rows = _variables(labels, batch, state, share, q)
+        summaries.append(Summary.of(v, None if error is None else error[rows], NO_LEVELS if level is None else level))
+    return summaries
+
+
+def suspect(partition: Any, batch: Batch, state: Values, share: Share, floors: dict[int, np.ndarray] | None) -> Values:
+    """Clear, and mark as pending, each row whose error bound reaches a problem's `floors`; without them, every row."""
+    doubtful = np.full(len(state.error), floors is None)
+    if floors:
+        labels = partition.open(False).labels
+        for q, floor in floors.items():
+            v, rows = _variables(labels, batch, state, share, q)
+            reach = v.violations(-floor[:, ::-1]).max(axis=0)
+            doubtful[rows[~(reach < -state.error[rows]) | v.is_free()]] = True
+        doubtful &= state.error > 0
+    return Values(
+        np.where(doubtful[:, None], 0, state.values), np.where(doubtful, 0, state.error), doubtful.nonzero()[0]
+    )
+
+
+def settle(state: Values) -> Values:
+    return state._replace(pending=None)
+
+
+def movable(
+    partition: Any, batch: Batch, state: Values, share: Share, extremes: dict[int, np.ndarray], most: int
+) -> list[Variables]:
+    """Each problem's variables that can move now. Of those at zero, only the `most` worst on each side."""
+    labels, found = partition.open(False).labels, []
+    for q, ends in extremes.items():
+        v = _variables(labels, batch, state, share, q)[0]
+        chosen = np.zeros(v.size, bool)
+        for side in v.violations(ends):
+            chosen |= (side > 0) & (v.beta != 0)
+            new = ((side > 0) & (v.beta == 0)).nonzero()[0]
+            chosen[new if len(new) <= most else new[side[new].argpartition(-most)[-most:]]] = True
+        found.append(v.take(chosen.nonzero()[0]))
+    return found

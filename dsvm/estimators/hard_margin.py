@@ -1,0 +1,57 @@
+"""C = inf: raise C until no multiplier is on its bound, since that solution meets the hard margin's KKT conditions."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from dsvm.cascade.certificate import BOUNDED, MASS, NORM, OBJECTIVE
+from dsvm.cascade.driver import Solution
+from dsvm.cascade.session import Session
+from dsvm.cascade.start import Guess
+from dsvm.cascade.state import Limits
+from dsvm.errors import InputError
+from dsvm.estimators.svm import rescaled
+from dsvm.kernels.kernel import Kernel
+from dsvm.solver.problem import Problem
+
+RESOLUTION = 1e-4  # a margin thinner than this share of the data's radius counts as none
+GROWTH = 10
+
+
+def _radius(session: Session, kernel: Kernel) -> float:
+    """The root mean square distance of the rows from their centre, in feature space."""
+    rows = np.arange(0, len(session.census.sample), len(session.census.sample) // 256 + 1)
+    A = session.frame(kernel).rows(session.census.sample.X, rows, session.census.sample.ids[rows], np.float64)
+    K = kernel.gram(A, np.arange(len(rows)))[:, : len(rows)]
+    return float(np.sqrt(abs(K.diagonal().mean() - K.mean()))) or 1.0
+
+
+def _with_bound(problem: Problem, C: float) -> Problem:
+    old: Any = problem.formulation
+    return dataclasses.replace(
+        problem,
+        formulation=dataclasses.replace(old, C_positive=min(C, old.C_positive), C_negative=min(C, old.C_negative)),
+    )
+
+
+def solve_hard_margin(session: Session, kernel: Kernel, problems: list[Problem], limits: Limits) -> Solution:
+    radius = _radius(session, kernel)
+    C, guesses, tol = GROWTH / radius**2, None, max(limits.tol, 0.05)
+    while True:
+        solution = session.solve(
+            kernel, [_with_bound(p, C) for p in problems], dataclasses.replace(limits, tol=tol), guesses
+        )
+        limits, guesses = dataclasses.replace(limits, steps=limits.steps - solution.steps.sum()), []
+        growth = GROWTH if any(found.total(BOUNDED) for found in solution.summaries) else 1
+        for v, found in zip(solution.support, solution.summaries, strict=True):
+            # Any feasible β bounds the margin's width by 2 √(βᵀKβ) / Σ|β|.
+            if v.size and (width := 2 * max(found.total(NORM), 0) ** 0.5 / found.total(MASS)) < RESOLUTION * radius:
+                raise InputError(
+                    f"C=inf asks for a hard margin, but the classes are not separable with this kernel: any margin is "
+                    f"narrower than {width:.2g}, under {RESOLUTION:g} of the data's radius. Use a finite C"
+                )
+            guesses.append(rescaled(Guess(v.name, v.beta), found.total(OBJECTIVE), found.total(NORM), growth))
+        if solution.stop or (growth == 1 and tol == limits.tol):
+            return solution
+        C, tol = C * growth, tol if growth > 1 else limits.tol

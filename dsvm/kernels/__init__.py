@@ -1,0 +1,1 @@
+"""Kernel definitions, the tile product and pruning."""

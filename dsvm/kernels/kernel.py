@@ -1,0 +1,110 @@
+"""The kernels. Each offers the product K(A, B) @ W and a Gram matrix, which is all that the solver asks of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dsvm.errors import InputError
+from dsvm.kernels.product import linear_product, tile_gram, tile_product
+from dsvm.kernels.pruning import WIDEST_PRUNED
+from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.kernels.simd import lanes_of
+from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
+from dsvm.threads import scratch, team
+
+KINDS = {"linear": POLYNOMIAL, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
+TABLE_ROWS = 2048  # a precomputed or callable kernel is asked for squares of this size
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """linear: a·b; poly: (γ a·b + coef0)^degree; rbf: exp(-γ|a - b|²); sigmoid: tanh(γ a·b + coef0).
+
+    A `precomputed` row holds its kernel values against every training row. A `callable` has a `function`.
+    """
+
+    name: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+    function: Callable[[Any, Any], Any] | None = None
+    prunes: bool = field(default=False, compare=False)
+
+    @property
+    def is_definite(self) -> bool:
+        """Whether the dual is convex, so that the KKT conditions prove a global optimum."""
+        return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0 and self.degree > 1)
+
+    def frame(self, sample: Any) -> Frame:
+        dense = self.name == "precomputed" or (self.name == "callable" and not sparse.issparse(sample))
+        frame = Frame.learn(sample, centred=self.name == "rbf", dense=dense)
+        return replace(frame, is_sparse=not dense) if self.name == "callable" else frame
+
+    def suited_to(self, frame: Frame) -> "Kernel":
+        """Turn pruning on where most pairs of rows are too far apart to matter."""
+        narrow = frame.centre is not None and len(frame.centre) <= WIDEST_PRUNED
+        return replace(self, prunes=self.name == "rbf" and narrow and self.gamma * frame.spread > 10)
+
+    def precision(self, frame: Frame, largest_value: float, largest_weight: float) -> Any:
+        """The cheapest type in which this kernel's rounding errors, times the weights, can still steer the solver."""
+        if self.name == "rbf":
+            noise = 1 + self.gamma * frame.radius
+        elif self.name in ("poly", "sigmoid"):
+            with np.errstate(over="ignore"):
+                size = np.float64(self.gamma * frame.radius + abs(self.coef0))
+                noise = 1 + self.degree * size ** (self.degree if self.name == "poly" else 1)
+        else:
+            return np.float64
+        in_range = largest_value < 1e12 and 1e-12 < self.gamma < 1e12
+        return np.float32 if in_range and noise < 300 and noise * largest_weight < 3e4 else np.float64
+
+    def _formula(self) -> Formula:
+        if self.name == "linear":
+            return Formula(POLYNOMIAL, 1.0, 0.0, 1)
+        return Formula(KINDS[self.name], float(self.gamma), float(self.coef0), int(self.degree))
+
+    def _table(self, A: Rows, targets: np.ndarray, B: Rows, sources: np.ndarray) -> np.ndarray:
+        if self.function is None:
+            return A.matrix()[np.ix_(targets, B.ids[sources])]
+        K = self.function(A.select(targets).matrix(), B.select(sources).matrix())
+        K = np.asarray(K.toarray() if sparse.issparse(K) else K, float)
+        if K.shape != (len(targets), len(sources)):
+            raise InputError(f"the kernel returned shape {K.shape} for {len(targets)} and {len(sources)} rows")
+        return K
+
+    def product(self, A: Rows, targets: np.ndarray, B: Rows, W: Weights, columns: int = 1, slack: float = 0) -> Any:
+        """K(A[targets], B) @ W, with one more column that bounds each row's distance from the float64 value."""
+        if self.name in KINDS and self.name != "linear":
+            return tile_product(self._formula(), A, targets, B, W, columns, slack * self.prunes)
+        out = np.zeros((len(targets), columns + 1))
+        if self.name == "linear":
+            linear_product(A, targets, B, W, np.zeros((columns, B.width)), out)
+            return out
+        sources, row = np.unique(W.row, return_inverse=True)
+        weights = sparse.csr_array((W.value, (row, W.column)), shape=(len(sources), columns))
+        for j in range(0, len(sources), TABLE_ROWS):
+            for i in range(0, len(targets), TABLE_ROWS):
+                team().check()
+                K = self._table(A, targets[i : i + TABLE_ROWS], B, sources[j : j + TABLE_ROWS])
+                out[i : i + TABLE_ROWS, :-1] += K @ weights[j : j + TABLE_ROWS]
+        return out
+
+    def gram(self, A: Rows, rows: np.ndarray) -> np.ndarray:
+        """K(A[rows], A[rows]) with its rows padded to whole vectors. It is valid until this thread's next call."""
+        n, lanes = len(rows), lanes_of(A.data.dtype)
+        stride = -(-n // lanes) * lanes
+        K = scratch("gram", n * stride, A.data.dtype)[: n * stride].reshape(n, stride)
+        if self.name in KINDS:
+            tile_gram(self._formula(), A, rows, K.reshape(-1))
+        else:
+            K[:, :n], K[:, n:] = self._table(A, rows, A, rows), 0
+        return K
+
+    def overflow(self) -> InputError:
+        return InputError(
+            f"the {self.name} kernel overflows float64 on this data: scale the features (for instance with "
+            "`scale: standard`), or lower gamma or the degree"
+        )

@@ -1,0 +1,46 @@
+"""Kernels that are an inner product of explicit features. They train as the linear kernel on the mapped rows."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dsvm.errors import InputError
+
+
+class FeatureMap:
+    """Subclasses have a `name`, by which YAML and model files know them."""
+
+    name: ClassVar[str]
+    takes_text: ClassVar[bool] = False  # rows are a 1-D array of strings, not a matrix
+    known: ClassVar[dict[str, type["FeatureMap"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        FeatureMap.known[cls.name] = cls
+
+    @staticmethod
+    def named(name: str) -> type["FeatureMap"]:
+        if name not in FeatureMap.known:
+            raise InputError(f"unknown kernel {name!r}: import the module that defines it first")
+        return FeatureMap.known[name]
+
+    def learn(self, blocks: Iterable[Any]) -> "FeatureMap":
+        """A copy that is ready to `transform`, from one pass over the training rows."""
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The features of some rows, as a float array or a CSR array with sorted indices. It must accept no rows."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON."""
+        return {}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `learn` found, as plain arrays."""
+        return {}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "FeatureMap":
+        """The inverse of `settings` and `arrays`. Both come from a file, so they are checked."""
+        return cls(**settings)

@@ -1,0 +1,67 @@
+"""Skip the RBF terms that a bounding box proves negligible.
+
+Source rows are tested against the box of a tile of targets at two levels: the boxes of whole groups first, then the rows
+of each group that is near enough. A group is one vector's worth of consecutive sources, so locality order matters.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsvm.jit import bare, step
+from dsvm.kernels.rows import Rows
+from dsvm.kernels.simd import full, lanes, lanes_of, larger, largest, load, smallest, store
+
+WIDEST_PRUNED = 128  # boxes say little in more dimensions
+
+
+class Boxes(NamedTuple):
+    """Panels of [feature, lane], each followed by the squared distance within which its lanes matter."""
+
+    points: np.ndarray  # one panel per group of sources; empty when nothing is to be pruned
+    low: np.ndarray  # one panel per vector of groups
+    high: np.ndarray
+
+    @classmethod
+    def around(cls, B: Rows, sources: np.ndarray, reach: np.ndarray) -> "Boxes":
+        n, dtype = lanes_of(B.data.dtype), B.data.dtype
+        groups = -(-len(sources) // n)
+        boxes = cls(*(np.zeros(k * (B.width + 1) * n, dtype) for k in (groups, -(-groups // n), -(-groups // n))))
+        if groups:
+            _fill(B, sources, reach, boxes)
+        return boxes
+
+
+@bare
+def _fill(B: Rows, sources: np.ndarray, reach: np.ndarray, boxes: Boxes) -> None:
+    n = lanes(B.data)
+    size = (B.width + 1) * n
+    for group in range(len(boxes.points) // size):
+        for lane in range(n):
+            j = min(group * n + lane, len(sources) - 1)
+            start, at = B.indptr[sources[j]], group * size + lane
+            for k in range(start, B.indptr[sources[j] + 1]):
+                boxes.points[at + (np.int64(B.indices[k]) if B.is_sparse else k - start) * n] = B.data[k]
+            boxes.points[at + B.width * n] = reach[j]
+        for k in range(B.width + 1):
+            at, x = group // n * size + k * n + group % n, load(boxes.points, group * size + k * n)
+            boxes.low[at], boxes.high[at] = smallest(x), largest(x)
+
+
+@step
+def bound(panel: np.ndarray, width: int, box: np.ndarray) -> None:
+    """Write the panel's lower corner, then its upper corner, into `box`."""
+    for k in range(width):
+        x = load(panel, k * lanes(panel))
+        box[k], box[width + k] = smallest(x), largest(x)
+
+
+@step
+def shortfall(box: np.ndarray, width: int, low: np.ndarray, high: np.ndarray, panel: int, out: Any, at: int) -> None:
+    """For each lane of one panel: its squared distance from `box`, less its reach. Negative lanes matter."""
+    n, total = lanes(box), full(box, 0)
+    first = panel * (width + 1) * n
+    for k in range(width):
+        apart = larger(larger(load(low, first + k * n) - box[width + k], box[k] - load(high, first + k * n)), 0)
+        total = total + apart * apart
+    store(out, at, total - load(high, first + width * n))

@@ -1,0 +1,209 @@
+"""A vector type for compiled code: four of the machine's widest registers, handled as one value.
+
+numba's auto-vectoriser cannot keep a tile in registers or vectorise `exp`, so the hot loops spell their vectors out.
+LLVM maps them onto AVX-512, AVX2 or NEON. Offsets are in elements of flat arrays and are not bounds-checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDE = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+VECTOR_BYTES = 256 if WIDE else 128
+INDEX_BITS = 12  # of a value's mantissa, which `tag` gives up
+_INT32 = ir.IntType(32)
+
+
+def lanes_of(dtype: Any) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+    def floats(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.dtype.bitwidth == 32 else ir.DoubleType(), self.lanes)
+
+    def integers(self) -> Any:
+        return ir.VectorType(ir.IntType(self.dtype.bitwidth), self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.floats())
+
+
+def _constant(kind: Any, value: float) -> Any:
+    return ir.Constant(kind, [value] * kind.count)
+
+
+def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, len(order)), list(order)))
+
+
+def _broadcast(builder: Any, kind: Any, scalar: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(ir.Constant(kind, None), scalar, _INT32(0)), [0] * kind.count)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    return _broadcast(builder, kind.floats(), context.cast(builder, value, given, kind.dtype))
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b, flags=["contract"])
+
+
+def _multiply(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fmul(a, b, flags=["contract"])
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _lanewise(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    """Define `function` on two vectors, or on a vector and a number."""
+
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) else b if isinstance(b, Vector) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_as_vector(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *operands)(lower)
+
+
+def larger(a: Any, b: Any) -> Any:
+    """The lane-wise maximum, in compiled code."""
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """The lane-wise minimum, in compiled code."""
+
+
+_lanewise(operator.add, _add)
+_lanewise(operator.mul, _multiply)
+_lanewise(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_lanewise(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_lanewise(larger, _larger)
+_lanewise(smaller, _smaller)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), Vector(signature.args[0].dtype).floats().as_pointer())
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """How many of this array's elements make a vector."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
+
+    return types.void(array, types.intp, Vector(array.dtype)), emit
+
+
+@intrinsic
+def full(_: Any, array: Any, value: Any) -> Any:
+    """A vector of the array's precision with `value` in every lane."""
+    kind = Vector(array.dtype)
+    return kind(array, value), lambda context, builder, _, values: _as_vector(context, builder, values[1], value, kind)
+
+
+def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while half := vector.type.count // 2:
+            halves = (_shuffle(builder, vector, range(start, start + half)) for start in (0, half))
+            vector = emit(builder, *halves)
+        return builder.extract_element(vector, _INT32(0))
+
+    return intrinsic(lambda _, vector: (vector.dtype(vector), lower))
+
+
+largest, smallest = _reduction(_larger), _reduction(_smaller)
+
+
+@intrinsic
+def tag(_: Any, vector: Any, offset: Any) -> Any:
+    """Write each lane's index over its lowest bits, so that a plain maximum also says where it was found."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = vector.integers()
+        start = _broadcast(builder, kind, builder.trunc(values[1], kind.element))
+        kept = builder.and_(builder.bitcast(values[0], kind), _constant(kind, -1 << INDEX_BITS))
+        index = builder.or_(start, ir.Constant(kind, list(range(kind.count))))
+        return builder.bitcast(builder.or_(kept, index), vector.floats())
+
+    return vector(vector, types.intp), emit
+
+
+@intrinsic
+def index_of(_: Any, value: Any) -> Any:
+    """The index that `tag` left in a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(value.bitwidth))
+        return builder.zext(builder.trunc(bits, ir.IntType(INDEX_BITS)), cgutils.intp_t)
+
+    return types.intp(value), emit
+
+
+def _exp2_coefficients(degree: int) -> list[float]:
+    """Of a polynomial for 2**r on [-1/2, 1/2] that is exact at 0, highest first: a Taylor series, economised."""
+    series = np.polynomial.Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
+    short = series.convert(domain=[-0.5, 0.5], kind=np.polynomial.Chebyshev).truncate(degree)
+    return [*short.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist(), 1.0]
+
+
+@intrinsic
+def exp2(_: Any, vector: Any) -> Any:
+    """2**x, to 3e-7 in float32 and 1e-15 in float64. It levels off near zero, where subnormals would be slow."""
+    mantissa, degree, floor = (23, 5, -80.0) if vector.dtype.bitwidth == 32 else (52, 11, -900.0)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = vector.floats(), vector.integers()
+        x = _larger(builder, values[0], _constant(floats, floor))
+        rounder = _constant(floats, 1.5 * 2.0**mantissa)  # adding it leaves round(x) in the lowest bits
+        whole = builder.fadd(x, rounder)
+        rest = builder.fsub(x, builder.fsub(whole, rounder))
+        power, *others = (_constant(floats, c) for c in _exp2_coefficients(degree))
+        for coefficient in others:
+            power = _add(builder, _multiply(builder, power, rest), coefficient)
+        exponent = builder.shl(builder.bitcast(whole, integers), _constant(integers, mantissa))
+        return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), floats)
+
+    return vector(vector), emit

@@ -1,0 +1,178 @@
+"""Kernel values between one vector's worth of target rows and a short list of source rows.
+
+The targets are packed into a panel, one vector per feature. A source row then costs one multiply-add per value that it
+holds, whether it is dense or sparse, and the results stay in the first-level cache.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dsvm.jit import step
+from dsvm.kernels.rows import Rows
+from dsvm.kernels.simd import WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store
+from dsvm.threads import scratch
+
+RBF, POLYNOMIAL, SIGMOID = range(3)
+LOG2_E = math.log2(math.e)
+DEPTH = 6 if WIDE else 3  # dense source rows whose sums fit in the registers together
+CHUNK = 48  # source rows per call of `evaluate`
+WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
+
+
+class Formula(NamedTuple):
+    kind: int
+    gamma: float
+    coef0: float
+    degree: int
+
+
+class Tile(NamedTuple):
+    """One thread's buffers. `panel`, `slot` and `point` are all zero between uses."""
+
+    panel: np.ndarray  # [slot, lane]
+    slot: np.ndarray  # where each feature lies in a narrowed panel; slot 0 stays zero
+    point: np.ndarray  # a source row, by slot
+    norms: np.ndarray  # [lane]
+    values: np.ndarray  # [source, lane]
+    chosen: np.ndarray  # the source rows to evaluate
+
+    @classmethod
+    def for_rows(cls, rows: Rows, most_values: int) -> "Tile":
+        dtype, slots, narrowed = rows.data.dtype, rows.width, rows.is_sparse and rows.width > WIDEST_PANEL
+        n = lanes_of(dtype)
+        if narrowed:
+            slots = min(slots, n * most_values) + 1
+        return cls(
+            scratch("panel", slots * n, dtype),
+            scratch("slot", rows.width * narrowed, np.uint32),
+            scratch("point", slots, dtype),
+            scratch("norms", n, dtype),
+            scratch("tile", (CHUNK + DEPTH) * n, dtype),
+            scratch("chosen", CHUNK + DEPTH, np.int64),
+        )
+
+
+@step
+def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> int:
+    """Put `targets[first:]` in the panel, repeating the last in spare lanes, or take them out. Returns the slots used."""
+    n, narrowed = np.uint64(lanes(A.data)), A.is_sparse and A.width > WIDEST_PANEL
+    used = 1 if narrowed else A.width
+    if erase and not narrowed and (not A.is_sparse or A.width < 256):
+        for k in range(A.width):
+            store(tile.panel, k * lanes(A.data), full(A.data, 0))
+        return used
+    for lane in range(n):
+        row = targets[min(first + np.int64(lane), len(targets) - 1)]
+        start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1])
+        tile.norms[lane] = A.norms[row]
+        if not A.is_sparse:
+            for k in range(stop - start):
+                tile.panel[k * n + lane] = A.data[start + k]
+        elif not narrowed:
+            for k in range(start, stop):
+                tile.panel[A.indices[k] * n + lane] = 0 if erase else A.data[k]
+        else:
+            for k in range(start, stop):
+                feature = A.indices[k]
+                if erase:
+                    store(tile.panel, np.int64(tile.slot[feature] * n), full(A.data, 0))
+                    tile.slot[feature] = 0
+                    continue
+                if not tile.slot[feature]:
+                    tile.slot[feature] = used
+                    used += 1
+                tile.panel[tile.slot[feature] * n + lane] = A.data[k]
+    return used
+
+
+@step
+def _dense_dots(B: Rows, count: int, tile: Tile) -> None:
+    n, data, width = lanes(B.data), B.data, np.uint64(B.width)
+    for j in range(count, count + DEPTH):
+        tile.chosen[j] = tile.chosen[count - 1]
+    for j in range(0, count, DEPTH):
+        r0 = r3 = np.uint64(tile.chosen[j]) * width
+        r1 = r4 = np.uint64(tile.chosen[j + 1]) * width
+        r2 = r5 = np.uint64(tile.chosen[j + 2]) * width
+        if WIDE:
+            r3, r4 = np.uint64(tile.chosen[j + 3]) * width, np.uint64(tile.chosen[j + 4]) * width
+            r5 = np.uint64(tile.chosen[j + 5]) * width
+        s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
+        for k in range(width):
+            x = load(tile.panel, np.int64(k) * n)
+            s0, s1, s2 = s0 + x * data[r0 + k], s1 + x * data[r1 + k], s2 + x * data[r2 + k]
+            if WIDE:
+                s3, s4, s5 = s3 + x * data[r3 + k], s4 + x * data[r4 + k], s5 + x * data[r5 + k]
+        store(tile.values, j * n, s0)
+        store(tile.values, (j + 1) * n, s1)
+        store(tile.values, (j + 2) * n, s2)
+        if WIDE:
+            store(tile.values, (j + 3) * n, s3)
+            store(tile.values, (j + 4) * n, s4)
+            store(tile.values, (j + 5) * n, s5)
+
+
+@step
+def _sparse_dots(B: Rows, count: int, tile: Tile) -> None:
+    n, narrowed = lanes(B.data), B.width > WIDEST_PANEL
+    for j in range(count):
+        row = np.uint64(tile.chosen[j])
+        k, stop = np.uint64(B.indptr[row]), np.uint64(B.indptr[row + np.uint64(1)])
+        even = odd = full(B.data, 0)  # two sums hide the latency of a multiply-add
+        if narrowed:
+            for at in range(k, stop):
+                even, odd = odd + load(tile.panel, np.int64(tile.slot[B.indices[at]]) * n) * B.data[at], even
+        else:
+            for at in range(k, stop):
+                even, odd = odd + load(tile.panel, np.int64(B.indices[at]) * n) * B.data[at], even
+        store(tile.values, j * n, even + odd)
+
+
+@step
+def _differences(B: Rows, j: int, used: int, tile: Tile) -> None:
+    """Squared distances to source `j`, term by term: far from the centre, |a|² + |b|² - 2a·b would cancel."""
+    n, narrowed = lanes(B.data), B.is_sparse and B.width > WIDEST_PANEL
+    start, total = B.indptr[tile.chosen[j]], full(B.data, 0)
+    for k in range(start, B.indptr[tile.chosen[j] + 1]):
+        feature = np.int64(B.indices[k]) if B.is_sparse else k - start
+        if narrowed and not tile.slot[feature]:
+            total = total + B.data[k] * B.data[k]
+        else:
+            tile.point[np.int64(tile.slot[feature]) if narrowed else feature] = B.data[k]
+    for slot in range(used):
+        difference = load(tile.panel, slot * n) - tile.point[slot]
+        total, tile.point[slot] = total + difference * difference, 0
+    store(tile.values, j * n, total)
+
+
+@step
+def evaluate(formula: Formula, B: Rows, count: int, used: int, tile: Tile) -> None:
+    """Fill `tile.values[j]` with K(panel, B[tile.chosen[j]]) for each j below `count`."""
+    n, values, gamma = lanes(B.data), tile.values, formula.gamma
+    if B.is_sparse:
+        _sparse_dots(B, count, tile)
+    else:
+        _dense_dots(B, count, tile)
+    if formula.kind == RBF:
+        own, twice = load(tile.norms, 0) * (-gamma * LOG2_E), full(values, 2 * gamma * LOG2_E)
+        remote = (1e3 if values.itemsize == 4 else 1e4) / max(gamma, 1e-300) - largest(load(tile.norms, 0))
+        for j in range(count):
+            norm = B.norms[np.uint64(tile.chosen[j])]
+            if norm < remote:
+                exponent = load(values, j * n) * twice + (own - gamma * LOG2_E * norm)
+            else:
+                _differences(B, j, used, tile)
+                exponent = load(values, j * n) * (-gamma * LOG2_E)
+            store(values, j * n, exp2(exponent))
+        return
+    for j in range(count):
+        base, result, degree = load(values, j * n) * gamma + formula.coef0, full(values, 1), formula.degree
+        if formula.kind == SIGMOID:
+            result, degree = 1 - 2 / (exp2(smaller(base, 40) * (2 * LOG2_E)) + 1), 0
+        while degree:
+            if degree & 1:
+                result = result * base
+            base, degree = base * base, degree >> 1
+        store(values, j * n, result)

@@ -1,0 +1,1 @@
+"""The fitted expansion, prediction, the model file and LIBSVM files."""

@@ -1,0 +1,101 @@
+"""f(x) = Σ coefficient · K(x, support vector) + intercept, for several outputs at once, in float64."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dsvm.cascade.locality import Sketch
+from dsvm.cascade.partition import load
+from dsvm.data.blocks import Block, Matrix, Piece, stack
+from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.threads import team
+
+SLACK = 1e-13  # all that pruning may drop from a value
+BATCH_CELLS = 1 << 22  # rows are prepared this much at a time
+
+
+@dataclass
+class Expansion:
+    """`W.row` counts through the `blocks` of support vectors, which are read when needed if they are `Piece`s."""
+
+    kernel: Kernel
+    n_features: int
+    blocks: Sequence[Block | Piece]
+    W: Weights
+    intercept: np.ndarray
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def parts(self) -> Iterator[tuple[Block, Weights]]:
+        first = 0
+        for block in map(load, self.blocks):
+            at = slice(*self.W.row.searchsorted((first, first + len(block))))
+            yield block, Weights(self.W.row[at] - first, self.W.column[at].copy(), self.W.value[at].copy())
+            first += len(block)
+
+    def vectors(self) -> Matrix:
+        return stack([load(block).X for block in self.blocks]) if self.blocks else np.empty((0, self.n_features))
+
+    @cached_property
+    def normal(self) -> Matrix:
+        """The linear kernel's weight vectors, [output, feature]; sparse if the support vectors are."""
+        total: Any = sparse.csr_array((len(self.intercept), self.n_features))
+        for block, W in self.parts():
+            total = total + sparse.csr_array((W.value, (W.column, W.row)), (len(self.intercept), len(block))) @ block.X
+        return total
+
+    @cached_property
+    def _frame(self) -> Frame:
+        X = load(self.blocks[0]).X
+        return self.kernel.frame(X[:: X.shape[0] // 512 + 1])
+
+    def _prepare(self) -> Iterator[tuple[Rows, Weights]]:
+        for block, W in self.parts():
+            yield self._frame.rows(block.X, np.arange(len(block)), np.array(block.ids), np.float64), W
+
+    @cached_property
+    def _prepared(self) -> list[tuple[Rows, Weights]] | None:
+        return list(self._prepare()) if all(isinstance(block, Block) for block in self.blocks) else None
+
+    def __call__(self, X: Matrix, pruned: bool = True) -> np.ndarray:
+        """[row, output]. Columns beyond `n_features` are ones that every support vector has at zero."""
+        n, decay = X.shape[0], None
+        if X.shape[1] > self.n_features:
+            X, extra = X[:, : self.n_features], X[:, self.n_features :].astype(float)
+            decay = np.exp(-self.kernel.gamma * (extra * extra).sum(axis=1)) if self.kernel.name == "rbf" else None
+        if not n or not len(self.W.row):
+            out = np.zeros((n, len(self.intercept)))
+        elif self.kernel.name == "linear":
+            out = X @ self.normal.T
+            out = out.toarray() if sparse.issparse(out) else out
+        else:
+            out = self._tiles(X, pruned)
+        if decay is not None:
+            out *= decay[:, None]
+        out += self.intercept
+        if self.kernel.name != "rbf" and not np.isfinite(out).all():
+            raise self.kernel.overflow()
+        return out
+
+    def _tiles(self, X: Matrix, pruned: bool) -> np.ndarray:
+        n, frame, prepared = X.shape[0], self._frame, self._prepared
+        pruned = pruned and n > 1000 and len(self.W.row) > 1000
+        kernel, out = self.kernel.suited_to(frame) if pruned else self.kernel, np.zeros((n, len(self.intercept)))
+        order = Sketch.learn(X[:: n // 512 + 1]).order(X) if kernel.prunes else np.arange(n)
+        size = max(min(int(BATCH_CELLS // (frame.values_per_row + out.shape[1])), 16384), 64)
+
+        def batch(start: int) -> None:
+            rows = order[start : start + size]
+            A = frame.rows(X, rows, rows, np.float64)
+            for B, W in prepared or self._prepare():
+                values = kernel.product(A, np.arange(len(rows)), B, W, out.shape[1], SLACK)
+                out[rows if kernel.prunes else slice(start, start + size)] += values[:, :-1]
+
+        team().map(batch, range(0, n, size))
+        return out

@@ -1,0 +1,101 @@
+"""A fitted model: everything that prediction, verification and the model file need, without scikit-learn."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dsvm.cascade.certificate import Certificate
+from dsvm.cascade.start import Guess
+from dsvm.data.blocks import Matrix
+from dsvm.errors import InputError
+from dsvm.kernels.maps import FeatureMap
+from dsvm.model import pairwise
+from dsvm.model.expansion import Expansion
+
+if TYPE_CHECKING:
+    from dsvm.data.recipe import Recipe
+
+TASKS = {
+    "svc": "classification",
+    "nu-svc": "classification",
+    "svr": "regression",
+    "nu-svr": "regression",
+    "huber-svr": "regression",
+    "ls-svr": "regression",
+    "one-class": "unsupervised",
+    "kernel-pca": "unsupervised",
+}
+STATISTICS = np.dtype(
+    [("unit", "f8"), ("objective", "f8"), ("norm", "f8"), ("free", "i8"), ("bounded", "i8"), ("steps", "i8")]
+)
+"""One record per output. β = unit x coefficient, and `norm` is βᵀKβ."""
+
+
+@dataclass
+class Model:
+    """A classifier has one output per pair of classes, in LIBSVM's order and with its sign."""
+
+    type: str
+    parameters: dict[str, Any]  # the estimator's
+    expansion: Expansion
+    ids: np.ndarray  # each support vector's row in the training input
+    labels: np.ndarray  # and the number of its class, or 0
+    sides: np.ndarray  # for each entry of `expansion.W`: which of its row's two variables it is
+    statistics: np.ndarray
+    n_rows: int
+    certificate: Certificate | None = None  # None for a model that another program trained
+    classes: np.ndarray | None = None
+    class_weight: np.ndarray | None = None
+    sigmoids: np.ndarray | None = None  # [pair, (A, B)]
+    features: FeatureMap | None = None
+    n_inputs: int = 0  # the columns that the caller gives, before any feature map; 0 for text
+    feature_names: list[str] | None = None
+    recipe: "Recipe | None" = None
+
+    @property
+    def task(self) -> str:
+        return TASKS[self.type]
+
+    @property
+    def margin(self) -> np.ndarray:
+        """2 / ‖w‖ in feature space, for each output."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * self.statistics["unit"] / np.sqrt(self.statistics["norm"])
+
+    def guesses(self) -> list[Guess]:
+        """Each problem's β."""
+        W, order = self.expansion.W, self.expansion.W.column.argsort(kind="stable")
+        name, beta = 2 * self.ids[W.row] + self.sides, W.value * self.statistics["unit"][W.column]
+        cuts = W.column[order].searchsorted(np.arange(1, len(self.statistics)))
+        return [Guess(name[part], beta[part]) for part in np.split(order, cuts)]
+
+    def values(self, X: Matrix) -> np.ndarray:
+        """[row, output] for rows that the recipe has already encoded. The methods below interpret them."""
+        return self.expansion(X if self.features is None else self.features.transform(X))
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is not None and len(self.classes) == 2:
+            return self.classes[(values[:, 0] <= 0).astype(np.intp)]
+        if self.classes is not None:
+            scores = pairwise.class_scores(values, len(self.classes), self.parameters.get("break_ties", False))
+            return self.classes[scores.argmax(axis=1)]
+        if self.type == "one-class":
+            return np.where(values[:, 0] > 0, 1, -1)
+        if self.type == "kernel-pca":
+            return values
+        return values[:, 0] if self.recipe is None else self.recipe.restore_target(values[:, 0])
+
+    def decision_function(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return values[:, 0]
+        if len(self.classes) == 2:
+            return -values[:, 0]
+        if self.parameters.get("decision_function_shape") == "ovo":
+            return values
+        return pairwise.class_scores(values, len(self.classes), break_ties=True)
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        if self.sigmoids is None or self.classes is None:
+            raise InputError("this model has no probabilities: train a classifier with `probability: true`")
+        return pairwise.probabilities(values, self.sigmoids, len(self.classes))

@@ -1,0 +1,1 @@
+"""One quadratic program and the one solver for it."""

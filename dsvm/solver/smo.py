@@ -1,0 +1,72 @@
+"""Second-order SMO on a dense block of the kernel matrix (Fan, Chen and Lin, 2005), a vector at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from dsvm.jit import bare
+from dsvm.kernels.simd import INDEX_BITS, full, index_of, lanes, larger, largest, load, store, tag
+from dsvm.solver.variables import Variables
+from dsvm.threads import scratch
+
+LARGEST_BLOCK = 1 << INDEX_BITS
+BARRED = 1e30  # added to a pull to keep its variable from being chosen; finite, so that it can carry a tag
+FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
+
+
+def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: int) -> tuple[np.ndarray, int]:
+    """Optimise `v[where]`, whose Gram matrix is K, until their gap is below `tol`. Returns their β and the steps."""
+    beta, work = v.beta[where], scratch("smo", 6 * K.shape[1], K.dtype)
+    return beta, _smo(K.reshape(-1), K.shape[1], v, where, beta, work, tol, max_steps)
+
+
+@bare
+def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, tol: float, max_steps: int) -> int:
+    """`work` holds rows of `stride`: pull, diagonal, and for each group the bars on rising and on falling."""
+    n, size, groups = lanes(K), len(where), 1
+    first = second = 0.0  # a pull from each group is subtracted, which leaves the digits for the differences
+    for t in range(size):
+        if v.group[where[t]]:
+            groups = 2
+        if v.low[where[t]] < beta[t] < v.high[where[t]]:
+            first, second = (first, v.pull[where[t]]) if v.group[where[t]] else (v.pull[where[t]], second)
+    for t in range(stride):
+        work[t] = work[stride + t] = 0
+        for row in range(2, 6):
+            work[row * stride + t] = BARRED
+        if t < size:
+            i = where[t]
+            K[t * stride + t] += v.ridge[i]
+            work[t], work[stride + t] = v.pull[i] - (second if v.group[i] else first), K[t * stride + t]
+            bars = (2 + 2 * v.group[i]) * stride + t
+            work[bars], work[bars + stride] = BARRED * (beta[t] >= v.high[i]), BARRED * (beta[t] <= v.low[i])
+    i = j = steps = settled = group = 0
+    move = base = other_base = 0.0
+    while steps < max_steps and settled < groups:
+        if groups == 2:  # the groups take turns
+            group, base, other_base = 1 - group, other_base, base
+        rise, fall, best = (2 + 2 * group) * stride, (3 + 2 * group) * stride, full(K, -BARRED)
+        for t in range(0, stride, n):
+            pull = load(work, t) - (load(K, i * stride + t) - load(K, j * stride + t)) * move
+            store(work, t, pull)
+            best = larger(best, tag(pull - base - load(work, rise + t), t))
+        move, settled, i = 0.0, settled + 1, min(index_of(largest(best)), size - 1)
+        if work[rise + i]:
+            continue
+        base, best, widest = work[i], full(K, 0), full(K, 0)
+        for t in range(0, stride, n):
+            slope = larger(base - load(work, t) - load(work, fall + t), 0)
+            curvature = larger(load(work, stride + t) + work[stride + i] - load(K, i * stride + t) * 2, FLATTEST)
+            widest, best = larger(widest, slope), larger(best, tag(slope * slope / curvature, t))
+        j = min(index_of(largest(best)), size - 1)
+        if not largest(widest) >= tol or work[fall + j] or not base > work[j]:
+            continue
+        bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * stride + j], FLATTEST)
+        top, bottom = v.high[where[i]], v.low[where[j]]
+        move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
+        beta[i] = top if move >= (top - beta[i]) * (1 - 1e-13) else beta[i] + move
+        beta[j] = bottom if move >= (beta[j] - bottom) * (1 - 1e-13) else beta[j] - move
+        work[rise + i], work[fall + i] = BARRED * (beta[i] >= top), 0
+        work[rise + j], work[fall + j] = 0, BARRED * (beta[j] <= bottom)
+        steps, settled = steps + 1, 0
+    return steps

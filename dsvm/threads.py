@@ -1,0 +1,124 @@
+"""Share the cores among nested pieces of work, and stop them all promptly."""
+
+import itertools
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+_local = threading.local()
+
+
+class OutOfTime(Exception):
+    """The team's deadline passed, or the team was stopped."""
+
+
+@cache
+def _system_cores() -> int:
+    from joblib import cpu_count  # knows about CPU affinity and container quotas
+
+    return cpu_count()
+
+
+def usable_cores(n_jobs: int | None = None) -> int:
+    """Resolve `n_jobs`. The default obeys OMP_NUM_THREADS, which is how joblib and Dask hand out cores."""
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(1, _system_cores() + 1 + n_jobs)
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_system_cores(), int(limit)) if limit.isdigit() and int(limit) else _system_cores()
+
+
+class Team:
+    """Threads that help whoever calls `map` while some are idle, so that nested calls never oversubscribe."""
+
+    def __init__(self, size: int = 1, deadline: float = math.inf) -> None:
+        self.size, self.deadline, self.idle = size, deadline, size - 1
+        self._lock = threading.Lock()
+        self._pool: ThreadPoolExecutor | None = None
+
+    @contextmanager
+    def working(self) -> Iterator["Team"]:
+        """Make this the calling thread's team."""
+        outer, _local.team = team(), self
+        try:
+            yield self
+        finally:
+            _local.team = outer
+            if self._pool is not None:
+                self._pool.shutdown(wait=False)
+                self._pool = None
+
+    def check(self) -> None:
+        if time.time() > self.deadline:
+            raise OutOfTime
+
+    def _count_idle(self, change: int) -> None:
+        with self._lock:
+            self.idle += change
+
+    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        results: list[Any] = [None] * len(items)
+        counter, helpers, failures = itertools.count(), [], []
+
+        def work() -> None:
+            try:
+                while not failures and (i := next(counter)) < len(items):
+                    self.check()
+                    if self.idle > 0 and i + 1 < len(items):
+                        recruit()
+                    results[i] = function(items[i])
+            except Exception as error:
+                failures.append(error)
+
+        def assist() -> None:
+            _local.team = self
+            work()
+            self._count_idle(1)
+
+        def recruit() -> None:
+            with self._lock:
+                if self.idle > 0:
+                    self.idle -= 1
+                    self._pool = self._pool or ThreadPoolExecutor(4 * self.size, "dsvm")
+                    helpers.append(self._pool.submit(assist))
+
+        try:
+            work()
+            if helpers:
+                self._count_idle(1)
+                for helper in helpers:  # the list grows while helpers recruit
+                    wait([helper])
+                self._count_idle(-1)
+        except BaseException:  # Ctrl-C: the helpers stop at their next check
+            if self.size > 1:
+                self.deadline = -math.inf
+            raise
+        if failures:
+            raise failures[0]
+        return results
+
+
+_ALONE = Team()
+
+
+def team() -> Team:
+    return getattr(_local, "team", _ALONE)
+
+
+def scratch(name: str, size: int, dtype: Any) -> np.ndarray:
+    """This thread's reusable buffer: zero when new, and aligned for vector loads. Fresh memory is slow to touch."""
+    key = name + np.dtype(dtype).char
+    buffer = getattr(_local, key, None)
+    if buffer is None or len(buffer) < size:
+        buffer = np.zeros(size + 64, dtype)
+        buffer = buffer[-buffer.ctypes.data % 64 // buffer.itemsize :]
+        setattr(_local, key, buffer)
+    return buffer
