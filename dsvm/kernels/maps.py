@@ -21,7 +21,8 @@ class FeatureMap:
     @staticmethod
     def named(name: str) -> type["FeatureMap"]:
         if name not in FeatureMap.known:
-            raise InputError(f"unknown kernel {name!r}: import the module that defines it first")
+            known = ", ".join(FeatureMap.known)
+            raise InputError(f"unknown kernel {name!r}: import the module that defines it first (known: {known})")
         return FeatureMap.known[name]
 
     def learn(self, blocks: Iterable[Any]) -> "FeatureMap":
