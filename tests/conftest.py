@@ -30,3 +30,12 @@ def s3(s3_server):
     bucket = Location(f"s3://test-{uuid.uuid4().hex[:12]}", s3_server)
     bucket.fs.mkdir(bucket.path)
     return bucket
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes. It is not the default client, so a fit uses it only when told to."""
+    from clusters import local_client
+
+    with local_client() as client:
+        yield client

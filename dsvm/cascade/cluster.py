@@ -25,6 +25,7 @@ from dsvm.threads import Team
 
 log = logging.getLogger("dsvm")
 WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
+SIDE_BY_SIDE = 4  # drivers that may feed the cluster at once
 UNLIMITED_BYTES = 4e9  # assumed of a worker that has no memory limit
 _teams: "weakref.WeakKeyDictionary[Team, str]" = weakref.WeakKeyDictionary()  # of the tasks running in this process
 
@@ -63,12 +64,11 @@ class ClusterExecutor(Executor):
     is_local = False
 
     def __init__(self, client: Any) -> None:
-        super().__init__(1)
+        super().__init__(SIDE_BY_SIDE)
         self.client, self.token, self.deadline, self.began = client, uuid.uuid4().hex[:12], math.inf, time.time()
         if not client.nthreads():
             log.warning("waiting for a worker to join the cluster")
         self._threads = client.nthreads()
-        self._unchecked: list[Any] = []
         if not self._threads:
             waiting = client.submit(int, key=f"dsvm-wait-{self.token}")  # an adaptive cluster grows only for tasks
             waiting.result()
@@ -79,7 +79,8 @@ class ClusterExecutor(Executor):
     @contextmanager
     def working(self) -> Iterator["ClusterExecutor"]:
         try:
-            yield self
+            with self.team.working():
+                yield self
         except BaseException:
             with suppress(Exception):
                 self.client.run(_stop, self.token, on_error="ignore", callback_timeout=3)
@@ -113,13 +114,14 @@ class ClusterExecutor(Executor):
                     raise InputError(f"worker {worker} cannot see {place}: use a shared file system or object storage")
 
     def start(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Ref]:
-        self.batches += 1
+        batch = next(self.batches)
+        self.team.check()
         settings = self.token, -(-len(tasks) // max(len(self._threads), 1)), self.deadline
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return [
                 self.client.submit(
-                    _perform, *settings, function, *arguments, key=(f"dsvm-{phase}-{self.token}", self.batches, i)
+                    _perform, *settings, function, *arguments, key=(f"dsvm-{phase}-{self.token}", batch, i)
                 )
                 for i, (phase, function, arguments) in enumerate(tasks)
             ]

@@ -1,5 +1,6 @@
 """Where tasks run. The driver sees only this interface; `cluster.py` offers it on Dask."""
 
+import itertools
 import math
 import sys
 import threading
@@ -34,6 +35,16 @@ Steps: TypeAlias = Generator[list[Task], list[Any], Any]
 """A routine that yields the tasks it needs next, and is sent their results."""
 
 
+class _Literal:
+    """Hides a value's insides from Dask, which would search them for futures."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
 class Lost(Exception):
     """Rows that the driver placed on a worker are gone with it."""
 
@@ -44,7 +55,7 @@ class Executor:
     is_local = True
 
     def __init__(self, threads: int) -> None:
-        self.team, self.batches = Team(threads), 0
+        self.team, self.batches = Team(threads), itertools.count(1)
         self._timings: list[Timing] = []
 
     @property
@@ -61,8 +72,7 @@ class Executor:
         self.team.deadline = deadline
 
     def start(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Ref]:
-        self.batches += 1
-        batch, lock = self.batches, threading.Lock()
+        batch, lock = next(self.batches), threading.Lock()
 
         def run(i: int) -> Any:
             began = time.perf_counter()
@@ -79,6 +89,14 @@ class Executor:
     def run(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Any]:
         """The results themselves. `done` hears of each as it arrives, one at a time."""
         return self.start(tasks, done)
+
+    def share(self, value: Any) -> Ref:
+        """Send once what many tasks need."""
+        return self.start([Task("gather", _Literal(value), ())])[0]
+
+    def side_by_side(self, function: Callable[[Any], None], items: Sequence[Any], allowed: bool = True) -> None:
+        """Run several drivers at once, each of which may start tasks."""
+        (self.team if allowed else Team()).map(function, items)
 
     def wait(self, refs: Sequence[Ref]) -> None:
         """Return once the results exist."""

@@ -175,6 +175,7 @@ class Workspace:
 
     def __init__(self, location: Location | None, stack: ExitStack) -> None:
         self.location, self._stack = location, stack
+        self.is_converged = True
         self.checkpoints: list[Location] = []
         if location:
             from dsvm.data.lock import locked

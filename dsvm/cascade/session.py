@@ -1,5 +1,6 @@
 """What the layers above see of the cascade: partition a data set once, then solve batches of problems on it."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -36,11 +37,28 @@ def _evaluate(
     return Block(values, ids[rows], y[rows], weight[rows])
 
 
+def _labels(partition: Any) -> Block:
+    ids, y, weight, _, _ = partition.open(False).labels
+    return Block(np.empty((len(ids), 0)), ids, y, weight)
+
+
 class Session:
     def __init__(self, layout: Layout, work: Workspace) -> None:
         self.layout, self.work, self.census, self.journal = layout, work, layout.census, layout.journal
-        self.is_converged = True
         self._frames: dict[str, Frame] = {}
+
+    def quiet(self) -> "Session":
+        """The same partitions, for solves that report nothing and may run beside others."""
+        other = copy.copy(self)
+        other.layout = copy.copy(self.layout)
+        other.journal = other.layout.journal = Journal()
+        return other
+
+    def labels(self) -> Block:
+        """Every row's id, y and weight, in order of id."""
+        tasks = [Task("read", _labels, (partition,)) for partition in self.layout.partitions]
+        block = Block.join(self.layout.executor.run(tasks))
+        return block.take(block.ids.argsort())
 
     def frame(self, kernel: Kernel) -> Frame:
         if kernel.name not in self._frames:
@@ -85,7 +103,7 @@ class Session:
             checkpoint,
         )
         solution = driver.solve(state, start)
-        self.is_converged &= solution.certificate.converged
+        self.work.is_converged &= solution.certificate.converged
         return solution
 
     def evaluate(self, kernel: Kernel, dtype: Any, W: Weights, columns: int, bits: np.ndarray) -> Block:
@@ -114,5 +132,5 @@ def open_session(
         work = Workspace(work_dir, stack)
         session = Session(Layout(executor, data, classify, Journal(listener), hashed=work_dir is not None), work)
         yield session
-        for checkpoint in work.checkpoints if session.is_converged else ():
+        for checkpoint in work.checkpoints if work.is_converged else ():
             checkpoint.remove()

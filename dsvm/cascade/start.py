@@ -20,6 +20,10 @@ class Guess(NamedTuple):
     name: np.ndarray
     beta: np.ndarray
 
+    def ordered(self) -> "Guess":
+        order = self.name.argsort()
+        return Guess(self.name[order], self.beta[order])
+
 
 NO_GUESS = Guess(np.empty(0, np.int64), np.empty(0))
 
@@ -75,8 +79,7 @@ def feasible_start(
     executor: Executor, partitions: Sequence[Ref], problems: Sequence[Problem], guesses: Sequence[Guess]
 ) -> list[Variables]:
     """Each problem's support. The partitions share a correction by the room that each has."""
-    ordered = [Guess(guess.name[order], guess.beta[order]) for guess in guesses for order in [guess.name.argsort()]]
-    shared = executor.start([Task("start", list, (ordered,))])[0]
+    shared = executor.share([guess.ordered() for guess in guesses])
     measured = np.array(executor.run([Task("start", _measure, (p, problems, shared)) for p in partitions]))
     rooms = measured[..., 1:].reshape(*measured.shape[:3], 2, 2)
     excess = measured[..., 0].sum(axis=0) - np.array([(*p.formulation.sums(), 0.0)[:GROUPS] for p in problems])

@@ -20,7 +20,7 @@ from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.hard_margin import solve_hard_margin
-from dsvm.estimators.svm import SVM
+from dsvm.estimators.svm import REASONS, SVM
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Model
 from dsvm.model.pairwise import fit_sigmoid, pairs
@@ -79,28 +79,35 @@ class Classifier(ClassifierMixin, SVM):
         model = super()._train(session)
         model.class_weight = self._class_weights(session.census.tally, np.asarray(model.classes))
         if self.probability:
-            model.sigmoids = self._calibrate(session, model)
+            with session.journal.aside("calibrating"):
+                model.sigmoids, stop = self._calibrate(session, model.expansion.kernel, model.guesses())
+            if stop and model.certificate and model.certificate.converged:
+                warnings.warn(f"a calibration fold ended early: {REASONS[stop]}", ConvergenceWarning, stacklevel=4)
+                model.certificate = dataclasses.replace(model.certificate, converged=False)
         return model
 
-    def _calibrate(self, session: Session, model: Model) -> np.ndarray:
-        """Platt scaling on held-out values. Each fold starts from the full solution, and is solved to `tol`."""
-        data, kernel, journal = session.layout.data, model.expansion.kernel, session.journal
-        n, seed = len(data) if isinstance(data, Block) else data.n_rows, self.random_state
+    def _calibrate(
+        self, session: Session, kernel: Kernel, guesses: list[Guess], within: Any = None
+    ) -> tuple[np.ndarray, str]:
+        """Platt scaling on held-out values, of the rows `within` marks. Folds start from the full solution's β.
+
+        Each is solved to `tol`, so its held-out rows leave no trace. Also returns why they stopped early, if they did.
+        """
+        data, seed = session.layout.data, self.random_state
+        n = 8 * len(within) if within is not None else len(data) if isinstance(data, Block) else data.n_rows
         seed = 0 if seed is None and self.work_dir is not None else seed  # a resumed fit needs the same folds
         fold = check_random_state(seed).permutation(np.resize(np.arange(CALIBRATION_FOLDS, dtype=np.int8), n))
-        test = [np.packbits(fold == k) for k in range(CALIBRATION_FOLDS)]
-        folds = Folds(session, [~bits for bits in test], test)
+        marks = [np.packbits(fold == k) for k in range(CALIBRATION_FOLDS)]
+        within = np.uint8(255) if within is None else within
+        folds = Folds(session, [~bits & within for bits in marks], [bits & within for bits in marks])
         problems = folds.problems([self] * CALIBRATION_FOLDS, checked=False)
-        with journal.aside("calibrating"):
-            solution = self._solve(session, kernel, problems, model.guesses() * CALIBRATION_FOLDS)
-        if solution.stop:
-            warnings.warn("the probabilities come from folds that did not converge", ConvergenceWarning, stacklevel=5)
-            if model.certificate and solution.stop != "stalled":
-                model.certificate = dataclasses.replace(model.certificate, converged=False)
+        solution = self._solve(session, kernel, problems, guesses * CALIBRATION_FOLDS)
         rows: Any = Block.join([folds.held_out(kernel, problems, solution, k) for k in range(CALIBRATION_FOLDS)])
-        members = [((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(np.asarray(model.classes)))]
+        members = [((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(session.census.tally.classes))]
         both = ((q, i, np.concatenate([members[i], members[j]])) for q, (i, j) in enumerate(pairs(len(members))))
-        return np.array([fit_sigmoid(rows.X[at, q], rows.y[at] == i, rows.weight[at]) for q, i, at in both])
+        return np.array(
+            [fit_sigmoid(rows.X[at, q], rows.y[at] == i, rows.weight[at]) for q, i, at in both]
+        ), solution.stop
 
     @property
     def classes_(self) -> Any:

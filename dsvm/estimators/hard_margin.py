@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dsvm.cascade.certificate import BOUNDED, MASS, NORM, OBJECTIVE
+from dsvm.cascade.certificate import BOUNDED, MASS, NORM
 from dsvm.cascade.driver import Solution
 from dsvm.cascade.session import Session
-from dsvm.cascade.start import Guess
 from dsvm.cascade.state import Limits
 from dsvm.errors import InputError
-from dsvm.estimators.svm import rescaled
+from dsvm.estimators.svm import guesses_after
 from dsvm.kernels.kernel import Kernel
 from dsvm.solver.problem import Problem
 
@@ -42,7 +41,7 @@ def solve_hard_margin(session: Session, kernel: Kernel, problems: list[Problem],
         solution = session.solve(
             kernel, [_with_bound(p, C) for p in problems], dataclasses.replace(limits, tol=tol), guesses
         )
-        limits, guesses = dataclasses.replace(limits, steps=limits.steps - solution.steps.sum()), []
+        limits = dataclasses.replace(limits, steps=limits.steps - solution.steps.sum())
         growth = GROWTH if any(found.total(BOUNDED) for found in solution.summaries) else 1
         for v, found in zip(solution.support, solution.summaries, strict=True):
             # Any feasible β bounds the margin's width by 2 √(βᵀKβ) / Σ|β|.
@@ -51,7 +50,6 @@ def solve_hard_margin(session: Session, kernel: Kernel, problems: list[Problem],
                     f"C=inf asks for a hard margin, but the classes are not separable with this kernel: any margin is "
                     f"narrower than {width:.2g}, under {RESOLUTION:g} of the data's radius. Use a finite C"
                 )
-            guesses.append(rescaled(Guess(v.name, v.beta), found.total(OBJECTIVE), found.total(NORM), growth))
         if solution.stop or (growth == 1 and tol == limits.tol):
             return solution
-        C, tol = C * growth, tol if growth > 1 else limits.tol
+        C, tol, guesses = C * growth, tol if growth > 1 else limits.tol, guesses_after(solution, growth)

@@ -47,13 +47,19 @@ class Outputs:
     def of(cls, solution: Solution, problems: Sequence[Problem], which: range) -> "Outputs":
         records, intercept, support = [], np.empty(len(which)), [solution.support[q] for q in which]
         for column, q in enumerate(which):
-            formulation, found = problems[q].formulation, solution.summaries[q]
-            levels = solution.levels[q].tolist()[: len(formulation.sums())]
-            unit = abs(formulation.unit(levels)) or 1.0
-            intercept[column] = sum(levels) / len(levels) / unit
+            found = solution.summaries[q]
+            unit, intercept[column], width = problems[q].formulation.scaling(solution.levels[q])
             free = int(np.count_nonzero(support[column].is_free()))
             records.append(
-                (unit, found.total(OBJECTIVE), found.total(NORM), free, support[column].size - free, solution.steps[q])
+                (
+                    unit,
+                    found.total(OBJECTIVE),
+                    found.total(NORM),
+                    free,
+                    support[column].size - free,
+                    solution.steps[q],
+                    width,
+                )
             )
         statistics, key = np.array(records, STATISTICS), np.concatenate([v.key for v in support])
         column, order = np.repeat(np.arange(len(which)), [v.size for v in support]), (key >> 1).argsort(kind="stable")
@@ -70,6 +76,11 @@ def rescaled(guess: Guess, objective: float, norm: float, ratio: float) -> Guess
     """A solution after C was multiplied by `ratio`: the best multiple of it that the new bounds allow."""
     best = objective / norm + 0.5 if norm > 0 else ratio
     return Guess(guess.name, guess.beta * (min(max(best, 1), ratio) if math.isfinite(ratio) and ratio > 0 else 1))
+
+
+def guesses_after(solution: Solution, ratio: float) -> list[Guess]:
+    pairs = zip(solution.support, solution.summaries, strict=True)
+    return [rescaled(Guess(v.name, v.beta), found.total(OBJECTIVE), found.total(NORM), ratio) for v, found in pairs]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

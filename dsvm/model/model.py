@@ -27,13 +27,58 @@ TASKS = {
     "kernel-pca": "unsupervised",
 }
 STATISTICS = np.dtype(
-    [("unit", "f8"), ("objective", "f8"), ("norm", "f8"), ("free", "i8"), ("bounded", "i8"), ("steps", "i8")]
+    [
+        ("unit", "f8"),
+        ("objective", "f8"),
+        ("norm", "f8"),
+        ("free", "i8"),
+        ("bounded", "i8"),
+        ("steps", "i8"),
+        ("width", "f8"),
+    ]
 )
-"""One record per output. β = unit x coefficient, and `norm` is βᵀKβ."""
+"""One record per output. β = unit x coefficient, and `norm` is βᵀKβ, and `width` is half of the difference between
+the two groups' levels of pull in the ν forms."""
+
+
+class Interpreter:
+    """From a model's raw values, [row, output], to what scikit-learn's methods of these names return."""
+
+    type: str
+    parameters: dict[str, Any]
+    classes: np.ndarray | None
+    sigmoids: np.ndarray | None
+    recipe: "Recipe | None"
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is not None and len(self.classes) == 2:
+            return self.classes[(values[:, 0] <= 0).astype(np.intp)]
+        if self.classes is not None:
+            scores = pairwise.class_scores(values, len(self.classes), self.parameters.get("break_ties", False))
+            return self.classes[scores.argmax(axis=1)]
+        if self.type == "one-class":
+            return np.where(values[:, 0] > 0, 1, -1)
+        if self.type == "kernel-pca":
+            return values
+        return values[:, 0] if self.recipe is None else self.recipe.restore_target(values[:, 0])
+
+    def decision_function(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return values[:, 0]
+        if len(self.classes) == 2:
+            return -values[:, 0]
+        if self.parameters.get("decision_function_shape") == "ovo":
+            return values
+        return pairwise.class_scores(values, len(self.classes), break_ties=True)
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        if self.sigmoids is None or self.classes is None:
+            raise InputError("this model has no probabilities: train a classifier with `probability: true`")
+        return pairwise.probabilities(values, self.sigmoids, len(self.classes))
 
 
 @dataclass
-class Model:
+class Model(Interpreter):
     """A classifier has one output per pair of classes, in LIBSVM's order and with its sign."""
 
     type: str
@@ -71,31 +116,5 @@ class Model:
         return [Guess(name[part], beta[part]) for part in np.split(order, cuts)]
 
     def values(self, X: Matrix) -> np.ndarray:
-        """[row, output] for rows that the recipe has already encoded. The methods below interpret them."""
+        """[row, output] for rows that the recipe has already encoded."""
         return self.expansion(X if self.features is None else self.features.transform(X))
-
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        if self.classes is not None and len(self.classes) == 2:
-            return self.classes[(values[:, 0] <= 0).astype(np.intp)]
-        if self.classes is not None:
-            scores = pairwise.class_scores(values, len(self.classes), self.parameters.get("break_ties", False))
-            return self.classes[scores.argmax(axis=1)]
-        if self.type == "one-class":
-            return np.where(values[:, 0] > 0, 1, -1)
-        if self.type == "kernel-pca":
-            return values
-        return values[:, 0] if self.recipe is None else self.recipe.restore_target(values[:, 0])
-
-    def decision_function(self, values: np.ndarray) -> np.ndarray:
-        if self.classes is None:
-            return values[:, 0]
-        if len(self.classes) == 2:
-            return -values[:, 0]
-        if self.parameters.get("decision_function_shape") == "ovo":
-            return values
-        return pairwise.class_scores(values, len(self.classes), break_ties=True)
-
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
-        if self.sigmoids is None or self.classes is None:
-            raise InputError("this model has no probabilities: train a classifier with `probability: true`")
-        return pairwise.probabilities(values, self.sigmoids, len(self.classes))

@@ -40,9 +40,10 @@ class Formulation:
         """Σβ in each group."""
         return (0.0,)
 
-    def unit(self, levels: Sequence[float]) -> float:
-        """What β and the intercept are divided by to give the model, from each group's level of pull."""
-        return 1.0
+    def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
+        """From each group's level of pull: what β is divided by to give the model, the intercept, and the half-width."""
+        first, second = float(levels[0]), float(levels[len(self.sums()) - 1])
+        return 1.0, (first + second) / 2, (second - first) / 2
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,9 @@ class NuSvc(CSvc):
     def sums(self) -> tuple[float, ...]:
         return self.mass, -self.mass
 
-    def unit(self, levels: Sequence[float]) -> float:
-        return (levels[1] - levels[0]) / 2
+    def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
+        _, intercept, width = super().scaling(levels)
+        return (unit := abs(width) or 1.0), intercept / unit, width
 
 
 @dataclass(frozen=True)
