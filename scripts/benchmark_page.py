@@ -1,0 +1,124 @@
+"""The benchmark's results as Markdown tables and a chart."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from benchmark_cases import CASES, Case
+from matplotlib.figure import Figure
+
+TITLES = {
+    "dsvm": "dsvm",
+    "dask": "dsvm, Dask",
+    "cli": "dsvm, CLI",
+    "intelex": "intelex",
+    "libsvm": "LIBSVM",
+    "sklearn": "scikit-learn",
+    "liblinear": "LinearSVC",
+    "dsvm-grid": "GridSearchCV over dsvm",
+}
+EXACT = ("intelex", "libsvm", "sklearn")
+Results = dict[str, dict[str, Any]]  # by case, then by tool
+
+
+def ratio(result: dict[str, Any], peers: Sequence[str] = EXACT) -> tuple[float, bool] | None:
+    """The fastest peer's time over dsvm's, and whether that is only a lower bound."""
+    runs = [result[peer] for peer in peers if "seconds" in result.get(peer, {})]
+    if not runs or "seconds" not in result.get("dsvm", {}):
+        return None
+    best = min(runs, key=lambda run: run["seconds"])
+    return best["seconds"] / result["dsvm"]["seconds"], "lower_bound" in best
+
+
+def times(found: tuple[float, bool] | None) -> str:
+    return "" if found is None else f"{'> ' * found[1]}{found[0]:.1f}x"
+
+
+def seconds(run: dict[str, Any]) -> str:
+    if "seconds" not in run:
+        return "failed" * ("error" in run)
+    return f"{'> ' * ('lower_bound' in run)}{run['seconds']:.3g}" + " (unconverged)" * (run.get("converged") is False)
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]) + "\n"
+
+
+def label(case: Case) -> str:
+    return case.name + " †" * ("aside" in case.groups)
+
+
+def timing_table(cases: list[Case], results: Results) -> str:
+    tools, rows = [tool for tool in TITLES if any(tool in results[case.name] for case in cases)], []
+    for case in cases:
+        result, settings = results[case.name], [f"{key}={value}" for key, value in case.parameters.items()]
+        data = "{} {:,} x {:,}".format(case.data, *result["shape"]) + f", predicting {case.queries:,}" * (
+            case.queries > 0
+        )
+        cells = [seconds(result.get(tool, {})) for tool in tools]
+        rows.append([label(case), data, " ".join([case.estimator, *settings]), *cells, times(ratio(result))])
+    return table(["Case", "Data", "Model", *(TITLES[tool] for tool in tools), "Speed-up"], rows)
+
+
+def answer_table(cases: list[Case], results: Results) -> str:
+    formats = {"objective": ".8g", "kkt_gap": ".2g", "n_support": ",", "megabytes": ",.0f", "cache": ","}
+    rows = [
+        [case.name, TITLES[tool], *(format(run[key], form) if key in run else "" for key, form in formats.items())]
+        for case in cases
+        for tool in ("dsvm", *EXACT)
+        if "megabytes" in (run := results[case.name].get(tool, {}))
+    ]
+    return table(["Case", "Tool", "Objective", "KKT gap", "Support vectors", "Peak MB", "Cache MB"], rows)
+
+
+def means_table(cases: list[Case], results: Results) -> str:
+    rows = []
+    for title, groups, peers in [
+        ("Fit, every case", {"fit"}, EXACT),
+        ("Fit, the timed sets", {"timed"}, EXACT),
+        ("Fit, the cases set aside (†)", {"fit", "aside"}, EXACT),
+        ("Batch prediction against intelex", {"predict"}, ("intelex",)),
+        ("Batch prediction against LIBSVM", {"predict"}, ("libsvm",)),
+        ("Search against GridSearchCV over intelex", {"search"}, ("intelex",)),
+        ("Search against GridSearchCV over dsvm", {"search"}, ("dsvm-grid",)),
+    ]:
+        chosen = [results[case.name] for case in cases if groups <= case.groups and case.queries != 1]
+        if found := [each for result in chosen if (each := ratio(result, peers))]:
+            mean = geometric_mean(value for value, _ in found), any(bound for _, bound in found)
+            rows.append([title, str(len(found)), times(mean), times(min(found))])
+    pairs = [
+        [results[case.name].get(tool, {}).get("megabytes") for tool in ("intelex", "dsvm")]
+        for case in cases
+        if "timed" in case.groups
+    ]
+    if shares := [theirs / ours for theirs, ours in pairs if theirs and ours]:
+        cells = [times((value, False)) for value in (geometric_mean(shares), min(shares))]
+        rows.append(["intelex's peak memory over dsvm's, the timed sets", str(len(shares)), *cells])
+    return table(["Comparison", "Cases", "Geometric mean", "Worst"], rows)
+
+
+def draw(cases: list[Case], results: Results, path: Path) -> None:
+    bars = sorted((found, label(case)) for case in cases if (found := ratio(results[case.name])))
+    figure = Figure(figsize=(7, 1 + 0.22 * len(bars)), layout="constrained")
+    ax, values = figure.subplots(), [value for (value, _), _ in bars]
+    colours = ["#0072b2" if value >= 1 else "#d55e00" for value in values]
+    drawn = ax.barh([name for _, name in bars], [value - 1 for value in values], left=1, color=colours)
+    ax.bar_label(drawn, [times(found) for found, _ in bars], padding=3, fontsize=8)
+    ax.set(xscale="log", xlabel="Speed-up over the fastest exact peer", ylim=(-1, len(bars)))
+    ax.set_xlim(min([1.5, *values]) / 1.5, max([2, *values]) * 1.6)
+    ax.xaxis.set_major_formatter("{x:g}x")
+    ax.xaxis.set_minor_formatter("")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
+
+
+def page(results: Results, chart: Path) -> str:
+    cases = [case for case in CASES if case.name in results]
+    draw(cases, results, chart)
+    parts = ["## Summary\n", means_table(cases, results), f"![Speed-up by case]({chart.name})\n"]
+    for action in ("fit", "predict", "search"):
+        if chosen := [case for case in cases if case.action == action]:
+            parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
+    parts += ["† Set aside while tuning. > The peer was stopped at that time.\n", "## Answers and memory\n"]
+    return "\n".join([*parts, answer_table([case for case in cases if case.action == "fit"], results)])

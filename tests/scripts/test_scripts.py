@@ -1,0 +1,75 @@
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+import zarr
+from sklearn.datasets import dump_svmlight_file, make_blobs
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+@pytest.fixture
+def script(monkeypatch, capsys):
+    """Runs a script in this process, and returns what it printed."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def launch(name, *arguments):
+    return subprocess.run([sys.executable, SCRIPTS / name, *arguments], capture_output=True, text=True)
+
+
+def test_benchmark_adds_to_its_results_and_the_tools_agree(tmp_path):
+    results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
+    results.write_text(
+        json.dumps(
+            {"noisy": {"shape": [9, 2], "dsvm": {"seconds": 2}, "intelex": {"seconds": 20, "lower_bound": True}}}
+        )
+    )
+    done = launch("benchmark.py", "200-rows", "--only", "dsvm", "libsvm", "--results", results, "--page", chart)
+    assert done.returncode == 0, done.stderr
+    ours, theirs = (json.loads(results.read_text())["200-rows"][tool] for tool in ("dsvm", "libsvm"))
+    assert ours["objective"] == pytest.approx(theirs["objective"], rel=1e-5)
+    assert ours["objective"] == pytest.approx(ours["own_objective"], rel=1e-9)
+    assert 0 < ours["kkt_gap"] <= 1e-3 and "> 10.0x" in done.stdout and chart.exists()
+
+
+def test_replay_schedules_batches_in_order(script, tmp_path):
+    tasks = [("leaf", 1, 4, 0)] * 4 + [("root", 2, 4, 10**9)]
+    records = [{"phase": p, "batch": b, "worker": "w", "seconds": s, "nbytes": n} for p, b, s, n in tasks]
+    (tmp_path / "tasks.json").write_text(json.dumps(records))
+    out = script("project_scaling.py", "replay", tmp_path / "tasks.json", "--workers", 2, 64)
+    assert "serial share 20.0%" in out and "| 2 | 13.0" in out and "| 64 | 9.0" in out
+
+
+def test_record_partitions_for_the_cluster(script, tmp_path):
+    dump_svmlight_file(*make_blobs(20_000, centers=2, random_state=1), str(tmp_path / "data"))
+    out = script("project_scaling.py", "record", tmp_path / "data", "--workers", 16)
+    one, sixteen = (int(line.split("|")[2]) for line in out.splitlines()[-2:])
+    assert one < sixteen
+
+
+@pytest.mark.parametrize(("problem", "width"), [("margin", 100), ("overlap", 10), ("wide", 20_000)])
+def test_generate_writes_a_store_and_its_config(script, tmp_path, problem, width):
+    config = Path(script("generate.py", problem, tmp_path / "out", "--rows", 150).strip())
+    store = zarr.open_group(config.parent / yaml.safe_load(config.read_text())["data"]["train"], mode="r")
+    assert store["X"].shape == (150, width) and set(store["y"][:]) == {0, 1}
+
+
+def test_measure_passes_on_the_exit_status():
+    done = launch("measure.py", sys.executable, "-c", "raise SystemExit(3)")
+    assert done.returncode == 3 and "MB, exit status 3" in done.stdout
+
+
+def test_mixture_example_draws_four_models(script, tmp_path):
+    assert script("mixture_example.py", tmp_path / "mixture.png").count("test error 0.") == 4
+    assert (tmp_path / "mixture.png").read_bytes().startswith(b"\x89PNG")
