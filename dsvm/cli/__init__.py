@@ -1,0 +1,62 @@
+"""The command line. Each command is the `run` of its module, which is imported only when it is asked for."""
+
+import errno
+import signal
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from dsvm.cli.parser import build_parser
+from dsvm.errors import InputError, RunError
+
+FAILED, BAD_INPUT, NOT_OPTIMAL = 1, 2, 3
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds like Ctrl-C."""
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _explain(error: Exception, args: Namespace) -> str:
+    from dsvm.data.location import Location
+
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    text = Location("", args.storage_options).redact(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is full ({text}). Free some space and run the same command again"
+    return text if isinstance(error, OSError) else f"{type(error).__name__}: {text} (--traceback shows where)"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    args.storage_options = {}  # a command records here what no message may show
+    try:
+        with _terminable():
+            return import_module(f"dsvm.cli.{args.command}").run(args) or 0
+    except KeyboardInterrupt as stop:
+        hint = "; run the same command to resume" if args.command in ("train", "tune") else ""
+        print(f"dsvm: interrupted{hint}", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+    except Exception as error:
+        if args.traceback:
+            raise
+        print(f"dsvm: error: {_explain(error, args)}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED

@@ -1,0 +1,21 @@
+"""`dsvm convert`. It streams in this process, whatever the cluster flags say."""
+
+from argparse import Namespace
+
+from dsvm.cli.config import cluster_of, options_of
+from dsvm.cli.progress import showing_progress
+from dsvm.cli.results import show
+from dsvm.data.dataset import convert
+from dsvm.data.options import Reading
+from dsvm.data.store import describe
+
+
+def run(args: Namespace) -> None:
+    options = options_of(args)
+    cluster_of(args)
+    with showing_progress(args.quiet) as progress:
+        if unused := options.model_fields_set - {*Reading.model_fields, "storage_options", "allow_missing_chunks"}:
+            progress.warn(f"a store keeps raw values: give {', '.join(sorted(unused))} under `data:` when you train")
+        progress.phase("converting")
+        store = convert(args.source, args.store, options, args.overwrite)
+    show(describe(store), args.json)

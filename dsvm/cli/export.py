@@ -1,0 +1,18 @@
+"""`dsvm export`."""
+
+from argparse import Namespace
+
+from dsvm.cli.applying import open_model
+from dsvm.cli.config import options_of
+from dsvm.cli.results import show
+from dsvm.data.location import Location
+from dsvm.data.store import check_replaceable
+from dsvm.model.libsvm import export_libsvm
+
+
+def run(args: Namespace) -> None:
+    options = options_of(args)
+    model, model_file = open_model(args.model, options)
+    output = Location.of(args.output, options.storage_options)
+    check_replaceable(output, args.overwrite, [model_file], folder=False)
+    show({"files": [str(file) for file in export_libsvm(model, output, args.overwrite)]}, args.json)
