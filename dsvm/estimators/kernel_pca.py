@@ -3,6 +3,7 @@
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ DEFAULT_TOL = 1e-8
 MOST_PRODUCTS = 300
 MOST_DENSE_ROWS = 4096  # for all the components, whose vectors are as large as the kernel matrix
 ZERO = 1e-12  # of the largest eigenvalue, as in scikit-learn
+ROUNDING = 2e-15  # of the size of the kernel matrix before it is centred
 
 
 def _multiply(pool: Pool, kernel: Kernel, W: Weights, columns: int) -> np.ndarray:
@@ -78,23 +80,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
         return super().fit(X, client=client, progress=progress)
 
     def _eigenpairs(self, session: Session, kernel: Kernel, tol: float) -> Eigenpairs:
+        """Eigenvalues that are negative, or lost in rounding, are given as zero."""
         n, frame, journal = session.census.n_rows, session.frame(kernel), session.journal
         if self.n_components is None and n > MOST_DENSE_ROWS:
             raise InputError(f"all the components of {n:,} rows would fill a matrix of {n:,} x {n:,}: set n_components")
-        count, rows, kernel = min(self.n_components or n, n), np.arange(n), kernel.suited_to(frame)
-        pool, block = session.layout.fetch(rows, frame, np.float64), count + 2 + count // 4
+        count, rows = min(self.n_components or n, n), np.arange(n)
+        multiply = partial(_multiply, session.layout.fetch(rows, frame, np.float64), kernel.suited_to(frame))
+
+        def columns(which: np.ndarray) -> np.ndarray:
+            return multiply(Weights(which, np.arange(len(which)), np.ones(len(which))), len(which))
+
+        noise, block = ROUNDING * n * float(np.abs(columns(rows[:: n // 8 + 1])).mean()), count + 2 + count // 4
         if n <= max(4 * block, 200):
-            return dense_eigenpairs(_multiply(pool, kernel, Weights(rows, rows, np.ones(n)), n), count)
-        start = check_random_state(self.random_state or 0).standard_normal((n, block))
-        for pairs in krylov_eigenpairs(
-            lambda V: _multiply(pool, kernel, Weights.dense(V), V.shape[1]), start, count, tol
-        ):
-            gap, variance = float(pairs.residuals.max()), float(pairs.values.sum())
-            journal.report("eigenvectors", round=pairs.products, n_support=n, kkt_gap=gap, objective=variance)
-            is_late = self.max_time is not None and time.time() > journal.began + self.max_time
-            if is_late or pairs.products >= (self.max_iter or MOST_PRODUCTS):
-                break
-        return pairs
+            pairs = dense_eigenpairs(columns(rows), count, noise)
+        else:
+            start = check_random_state(self.random_state or 0).standard_normal((n, block))
+            for pairs in krylov_eigenpairs(lambda V: multiply(Weights.dense(V), V.shape[1]), start, count, tol, noise):
+                gap, variance = float(pairs.residuals.max()), float(pairs.values.sum())
+                journal.report("eigenvectors", round=pairs.products, n_support=n, kkt_gap=gap, objective=variance)
+                is_late = self.max_time is not None and time.time() > journal.began + self.max_time
+                if is_late or pairs.products >= (self.max_iter or MOST_PRODUCTS):
+                    break
+        return pairs._replace(values=np.where(pairs.values > max(ZERO * pairs.values[0], noise), pairs.values, 0))
 
     def _train(self, session: Session) -> Model:
         census, kernel, tol = session.census, self._kernel(session), self.tol or DEFAULT_TOL
@@ -102,7 +109,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
             raise InputError("kernel PCA takes no sample weights")
         with threadpool_limits(1, "blas"):  # its idle threads would spin on the cores that the product needs
             pairs = self._eigenpairs(session, kernel, tol)
-        values = np.where(pairs.values > ZERO * max(pairs.values[0], abs(pairs.means).max()), pairs.values, 0)
+        values = pairs.values
         count = np.count_nonzero(values) if self.remove_zero_eig or self.n_components is None else len(values)
         values, vectors, gap = values[:count], pairs.vectors[:, :count], float(pairs.residuals[:count].max(initial=0))
         if gap > tol:

@@ -123,7 +123,7 @@ class Fisher(FeatureMap):
         return {"mixture": int(self.mixture) if isinstance(self.mixture, Integral) else None}
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {} if self.fitted is None else self.fitted._asdict() | {"information": self.information}
+        return {} if self.fitted is None else self.fitted._asdict() | {"information": np.asarray(self.information)}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Fisher":

@@ -24,7 +24,7 @@ from dsvm.model.model import STATISTICS, TASKS, Model
 
 VERSION = 1
 MOST_HELD = 64e6  # bytes of support vectors; a larger model reads them from its file as it goes
-OPTIONAL = ("classes", "class_weight", "sigmoids")
+OPTIONAL = ("classes", "class_weight", "sigmoids", "precedence")
 _Width = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 _Number = float | Literal["inf", "-inf", "nan"]
 
@@ -48,7 +48,7 @@ class Header(BaseModel):
     feature_names: list[str] | None
     blocks: list[Annotated[int, Field(gt=0)]]  # the support vectors in each
     certificate: tuple[bool, _Number, _Number, _Number | None] | None
-    optional: list[Literal["classes", "class_weight", "sigmoids", "recipe"]]
+    optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe"]]
     features: tuple[str, dict[str, Any], list[str]] | None  # a feature map's name, settings and arrays
 
 
@@ -88,7 +88,7 @@ def write_model(model: Model, location: Location) -> None:
     parameters = {name: _encoded(value) for name, value in model.parameters.items() if name != "work_dir"}
     arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
     arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": expansion.intercept}
-    arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name) is not None}
+    arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name, None) is not None}
     arrays |= {f"features/{name}": array for name, array in learnt.items()}
     try:
         with location.replacing() as file, Archive(file, "w") as archive:
@@ -116,7 +116,7 @@ def write_model(model: Model, location: Location) -> None:
                 "blocks": sizes,
                 "certificate": certificate
                 and [bool(certificate.converged), *map(_spelt, dataclasses.astuple(certificate)[1:])],
-                "optional": [name for name in (*OPTIONAL, "recipe") if getattr(model, name) is not None],
+                "optional": [name for name in (*OPTIONAL, "recipe") if getattr(model, name, None) is not None],
                 "features": features and [features.name, features.settings(), list(learnt)],
             }
             archive.put("model.json", json.dumps(header, indent=1, allow_nan=False).encode())
@@ -186,6 +186,9 @@ def _read(archive: Archive, location: Location) -> Model:
         for name, shape in (("class_weight", (k,)), ("sigmoids", (outputs, 2))):
             if name in header.optional:
                 setattr(model, name, archive.array(name, ("f8",), shape))
+        if "precedence" in header.optional:
+            model.precedence = archive.array("precedence", ("i8",), (k,))
+            require((np.sort(model.precedence) == np.arange(k)).all(), "the order of the classes is not one")
     else:
         require(outputs == 1 or model.type == "kernel-pca", f"it has {outputs} outputs")
     require(within(model.labels, k) and within(model.sides, 2), "a label is out of range")

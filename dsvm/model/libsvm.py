@@ -161,11 +161,12 @@ def read_libsvm(file: IO[bytes], location: Location) -> Model:
         ids,
         rank[own].astype(np.int32),
         ((W.value < 0) & (TASKS[kind] == "regression")).astype(np.int8),
-        np.array([(1, math.nan, math.nan, 0, 0, 0)] * outputs, STATISTICS),
+        np.zeros(outputs, STATISTICS),
         n,
         n_inputs=X.shape[1],
         recipe=recipe,
     )
+    model.statistics["unit"], model.statistics[["objective", "norm"]] = 1, math.nan
     if classifies:
         model.classes, model.precedence = np.sort(labels), rank
     if classifies and "probA" in header:

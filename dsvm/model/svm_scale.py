@@ -38,4 +38,4 @@ def with_ranges(recipe: Recipe, location: Location) -> Recipe:
         factor[at] = (high - low) / (most - least)
         shift[at] = least - low / factor[at]
         fields |= {"scale": "minmax", "n_features": len(factor), "factor": factor.tolist()}
-        return Recipe(**fields | {"shift": shift.tolist() if shift.any() else ()})
+        return Recipe.model_validate(fields | {"shift": shift.tolist() if shift.any() else ()})

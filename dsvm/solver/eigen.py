@@ -16,16 +16,17 @@ class Eigenpairs(NamedTuple):
     products: int
 
 
-def _relative(R: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(R, axis=0) / (np.abs(values).max() or 1.0)
+def _relative(R: np.ndarray, values: np.ndarray, noise: float) -> np.ndarray:
+    """`noise` is the rounding error of a product, which no iteration can get below."""
+    return np.maximum(np.linalg.norm(R, axis=0) - noise, 0) / (np.abs(values).max() or 1.0)
 
 
-def dense_eigenpairs(K: np.ndarray, count: int) -> Eigenpairs:
+def dense_eigenpairs(K: np.ndarray, count: int, noise: float) -> Eigenpairs:
     means = K.mean(axis=0)
     centred = K - means - means[:, None] + means.mean()
     values, vectors = np.linalg.eigh(centred)
     top, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
-    residuals = _relative(centred @ vectors - vectors * top, values)
+    residuals = _relative(centred @ vectors - vectors * top, values, noise)
     vectors = vectors - vectors.mean(axis=0)
     return Eigenpairs(top, vectors, means @ vectors, residuals, 1)
 
@@ -42,7 +43,7 @@ def _directions(R: np.ndarray, V: np.ndarray) -> np.ndarray:
 
 
 def krylov_eigenpairs(
-    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, count: int, tol: float
+    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, count: int, tol: float, noise: float = 0
 ) -> Iterator[Eigenpairs]:
     """Block Lanczos with thick restarts: the best pairs after each `multiply`, until all residuals are within `tol`.
 
@@ -64,7 +65,7 @@ def krylov_eigenpairs(
         values, S = values[::-1], np.ascontiguousarray(S[:, ::-1])
         vectors = V[:, :size] @ S[:, :block]
         R = image[:, :size] @ S[:, :block] - vectors * values[:block]
-        residuals = _relative(R, values)
+        residuals = _relative(R, values, noise)
         yield Eigenpairs(values[:count], vectors[:, :count], means[:size] @ S[:, :count], residuals[:count], products)
         if residuals[:count].max() <= tol:
             return
