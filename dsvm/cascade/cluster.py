@@ -137,7 +137,7 @@ class ClusterExecutor(Executor):
             return self.client.gather(futures)
 
     def wait(self, refs: Sequence[Ref]) -> None:
-        with self._explained():
+        with self._explained(), self.client.as_current():
             distributed.wait(refs)
             self.client.gather([ref for ref in refs if ref.status == "error"])
         self._threads = self.client.nthreads() or self._threads

@@ -72,7 +72,7 @@ def _assemble(runs: Location, parts: list[tuple[Cut, int, int]], width: int, ske
 
     fragments = []
     for cut, start, stop in parts:
-        saved = dict(np.load(io.BytesIO(runs.fs.cat_file((runs / str(cut[0])).path, start, stop))))
+        saved = dict(np.load(io.BytesIO(runs.fs.cat_file((runs / str(cut[0])).path, start=start, end=stop))))
         if "X" not in saved:
             csr = tuple(saved.pop(name) for name in ("data", "indices", "indptr"))
             saved["X"] = sparse.csr_array(csr, (len(saved["ids"]), width))

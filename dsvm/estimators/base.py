@@ -159,7 +159,7 @@ class KernelMachine(BaseEstimator):
                 if task == "classification" and y.dtype == object and not isinstance(y[0], str):
                     raise InputError("Unknown label type: y holds objects that are not strings")
                 X = inputs.as_matrix(X)
-        weight = None if weight is None else _check_sample_weight(weight, np.empty((X.shape[0], 0)), np.float64)
+        weight = None if weight is None else _check_sample_weight(weight, np.empty((X.shape[0], 0)), dtype=np.float64)
         return Block(X, np.arange(X.shape[0]), None if y is None else inputs.as_labels(y), weight)
 
     @staticmethod

@@ -49,13 +49,15 @@ class Interpreter:
     classes: np.ndarray | None
     sigmoids: np.ndarray | None
     recipe: "Recipe | None"
+    precedence: np.ndarray | None = None
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if self.classes is not None and len(self.classes) == 2:
             return self.classes[(values[:, 0] <= 0).astype(np.intp)]
         if self.classes is not None:
             scores = pairwise.class_scores(values, len(self.classes), self.parameters.get("break_ties", False))
-            return self.classes[scores.argmax(axis=1)]
+            order = np.arange(len(self.classes)) if self.precedence is None else self.precedence
+            return self.classes[order[scores[:, order].argmax(axis=1)]]
         if self.type == "one-class":
             return np.where(values[:, 0] > 0, 1, -1)
         if self.type == "kernel-pca":
@@ -97,6 +99,7 @@ class Model(Interpreter):
     n_inputs: int = 0  # the columns that the caller gives, before any feature map; 0 for text
     feature_names: list[str] | None = None
     recipe: "Recipe | None" = None
+    precedence: np.ndarray | None = None  # the order in which classes win tied votes, if a LIBSVM file gave one
 
     @property
     def task(self) -> str:
