@@ -30,10 +30,10 @@ import dsvm
 
 OURS = ("dsvm", "dask", "cli")
 WARM_UP_ROWS, WARM_UP_SECONDS = 600, 600
-REPEAT_SECONDS, MOST_REPEATS = 1.0, 200
+SECOND_TRY_SECONDS, REPEAT_SECONDS = 3.0, 0.5  # a shorter call runs twice; the shortest, for this long in all
 PROCESSES = multiprocessing.get_context("forkserver")  # imports are paid once; nothing has run in the server
 PROCESSES.set_forkserver_preload(
-    ["sklearn.svm", "sklearn.decomposition", "sklearn.kernel_ridge", "dsvm.estimators.classifiers", "sklearnex.svm"]
+    ["sklearn.datasets", "sklearn.decomposition", "sklearn.kernel_ridge", "dsvm.estimators.catalogue", "sklearnex.svm"]
 )
 
 
@@ -114,7 +114,7 @@ def work(case: Case, tool: str, cache: int, file: Path, pipe: Any) -> None:
             call, times = prepare(case, tool, cache, file, stack), list[float]()
             loaded = psutil.Process().memory_info().rss
             pipe.send({})
-            while sum(times) < REPEAT_SECONDS and len(times) < MOST_REPEATS:
+            while sum(times) < (SECOND_TRY_SECONDS if len(times) < 2 else REPEAT_SECONDS):
                 began = time.perf_counter()
                 result = call()
                 times.append(time.perf_counter() - began)
@@ -151,13 +151,13 @@ def attempt(case: Case, tool: str, cache: int, file: Path, timeout: float) -> di
 
 
 def run(case: Case, tool: str, X: Any, y: np.ndarray, timeout: float) -> dict[str, Any]:
-    """The tool's best result. A further cache size gets only as long as the best so far took."""
+    """The tool's best result. A further cache size is given up once it is clearly slower."""
     single, best = tool == "intelex" and case.action != "predict", dict[str, Any]()
     with tempfile.TemporaryDirectory(prefix="dsvm-benchmark-") as folder:
         file = Path(folder) / "data"
         joblib.dump((X.astype(np.float32) if single else X, y), file)
         for cache in case.caches if tool == "intelex" else (2000,):
-            result = attempt(case, tool, cache, file, min(timeout, best.get("seconds", timeout)))
+            result = attempt(case, tool, cache, file, min(timeout, 1.2 * best.get("seconds", timeout) + 1))
             if "seconds" not in best or result.get("seconds", np.inf) < best["seconds"]:
                 best = result | ({"cache": cache} if tool in ("intelex", "libsvm") else {})
     return best

@@ -28,7 +28,7 @@ def margin(rng: np.random.Generator, rows: int, width: int) -> Rows:
 def overlap(rng: np.random.Generator, rows: int, width: int) -> Rows:
     """Classes that touch along a curved boundary, and mix a little there."""
     X = rng.random((rows, width), np.float32) * 2 - 1
-    return X, X[:, 0] + 0.5 * np.sin(3 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(0, 0.015, rows) > 0
+    return X, X[:, 0] + 0.5 * np.sin(3 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(0, 0.008, rows) > 0
 
 
 def wide(rng: np.random.Generator, rows: int, width: int) -> Rows:
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
 
 PROBLEMS = {
     "margin": Problem(margin, 20_000_000, 100, {"C": 1, "gamma": 2}, "1GB"),
-    "overlap": Problem(overlap, 2_000_000, 10, {"C": 10, "gamma": 0.3}, "1GB"),
+    "overlap": Problem(overlap, 2_000_000, 10, {"C": 20, "gamma": 0.3}, "1GB"),
     "wide": Problem(wide, 12_000, 20_000, {"C": 1, "gamma": "auto"}, "800MB"),
 }
 

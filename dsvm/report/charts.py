@@ -57,7 +57,7 @@ def tree(ax: Axes, nodes: Records) -> Axes:
     levels, width = (max(node[key] for node in nodes) for key in ("level", "last"))
     kept = np.full((levels + 1, width), np.nan)
     for node in nodes:
-        level, first, last = node["level"], node["first"], node["last"]
+        level, first, last = int(node["level"]), node["first"], node["last"]
         kept[level, first:last] = node["support"] / max(node["rows"], 1)
         if last - first >= width / 64:
             ax.vlines([first, last], level - 0.5, level + 0.5, color="white")
@@ -67,7 +67,7 @@ def tree(ax: Axes, nodes: Records) -> Axes:
             size = 5 if narrow and levels > 2 else 7
             ax.text((first + last) / 2, level, text, ha="center", va="center", fontsize=size, rotation=90 * narrow)
     extent = (0, width, -0.5, levels + 0.5)
-    ax.imshow(kept, SHADES, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto", interpolation="none")
+    ax.imshow(kept, SHADES, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto", interpolation="nearest")
     ax.hlines(np.arange(levels) + 0.5, 0, width, color="white")
     ax.set_yticks(range(levels + 1), ["leaves", *(f"merge {level + 1}" for level in range(levels))])
     ax.set_xticks(thin(np.arange(width + 1), 9))
@@ -81,8 +81,9 @@ def time(ax: Axes, records: Records) -> Axes:
     groups = np.array_split(np.arange(len(table)), min(len(table), MOST_BARS))
     table = pd.DataFrame([table.iloc[group].mean() for group in groups])
     table.index = pd.Index([f"{g[0] + 1}" if len(g) == 1 else f"{g[0] + 1}–{g[-1] + 1}" for g in groups])
-    table.plot.barh(stacked=True, ax=ax, width=0.7, xlabel="Seconds in tasks", ylabel="Worker").invert_yaxis()
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    colours = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
+    table.plot.barh(stacked=True, ax=ax, color=colours, xlabel="Seconds in tasks", ylabel="Worker").invert_yaxis()
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
 
 
@@ -118,7 +119,9 @@ def search(ax: Axes, candidates: Records, scores: Sequence[float | None], scorin
     grid, means = np.full((len(rows), len(columns)), np.nan), np.array(scores, float)
     grid[y, x], best = means, int(np.nanargmax(means))
     image = ax.imshow(grid, SHADES, PowerNorm(3), aspect="auto", interpolation="none")  # tells the best apart
-    ax.figure.colorbar(image, ax=ax).set_label(f"Mean {scoring}", parse_math=False)
+    scale = ax.figure.colorbar(image, ax=ax, format="{x:.3g}")
+    scale.set_ticks([scale.norm.inverse(share) for share in np.linspace(0, 1, 5)])
+    scale.set_label(f"Mean {scoring}", parse_math=False)
     if len(columns) <= 7 and len(rows) <= 2 * MOST_TICKS:
         for i, j, mean in zip(x, y, means, strict=True):
             ax.text(i, j, "failed" if np.isnan(mean) else f"{mean:.4g}", ha="center", va="center", fontsize=7)

@@ -78,7 +78,11 @@ def test_page_stays_small(tmp_path):
     ],
 )
 def test_certificate_claims_no_more_than_was_proven(tmp_path, changes, words):
-    run = {"history": [{"phase": "sweeping", "round": 0, "kkt_gap": None, "objective": None}], "tree": [], "time": []}
+    run = {
+        "history": [{"phase": "sweeping", "round": 0, "kkt_gap": None, "objective": None}] * 2,
+        "tree": [],
+        "time": [],
+    }
     page = page_of(tmp_path, summary() | changes | {"run": run})
     assert words in page and "is the optimum" not in page
 

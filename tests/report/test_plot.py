@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import make_blobs
 
 import dsvm
+from dsvm.report import charts
 
 X, y = make_blobs(200, centers=2, cluster_std=3, random_state=1)
 
@@ -79,3 +80,9 @@ def test_search_puts_each_score_in_its_cell(ax):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["0.001", "2", "10"]
     for params, mean in zip(search.cv_results_["params"], search.cv_results_["mean_test_score"], strict=True):
         assert cells[[0.1, 50].index(params["gamma"]), [0.001, 2, 10].index(params["C"])] == mean
+
+
+def test_tree_shades_each_node_by_the_share_that_it_keeps(ax):
+    nodes = dsvm.SVC(partitions=4).fit(X, y).run_.tree
+    cells = charts.tree(ax, [node._asdict() for node in nodes]).images[0].get_array().tolist()
+    assert [cells[node.level][node.first] for node in nodes] == [node.support / node.rows for node in nodes]
