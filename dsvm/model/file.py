@@ -88,7 +88,7 @@ def write_model(model: Model, location: Location) -> None:
     parameters = {name: _encoded(value) for name, value in model.parameters.items() if name != "work_dir"}
     arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
     arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": expansion.intercept}
-    arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name, None) is not None}
+    arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name) is not None}
     arrays |= {f"features/{name}": array for name, array in learnt.items()}
     try:
         with location.replacing() as file, Archive(file, "w") as archive:
@@ -116,7 +116,7 @@ def write_model(model: Model, location: Location) -> None:
                 "blocks": sizes,
                 "certificate": certificate
                 and [bool(certificate.converged), *map(_spelt, dataclasses.astuple(certificate)[1:])],
-                "optional": [name for name in (*OPTIONAL, "recipe") if getattr(model, name, None) is not None],
+                "optional": [name for name in (*OPTIONAL, "recipe") if getattr(model, name) is not None],
                 "features": features and [features.name, features.settings(), list(learnt)],
             }
             archive.put("model.json", json.dumps(header, indent=1, allow_nan=False).encode())
