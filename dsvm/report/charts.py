@@ -39,7 +39,8 @@ def _by_round(ax: Axes, history: Records, key: str, floor: float = -math.inf) ->
 def gap(ax: Axes, history: Records, tol: float) -> Axes:
     """A gap far below `tol`, which may be zero or negative, is drawn at a thousandth of it."""
     _by_round(ax, history, "kkt_gap", tol / 1000)
-    ax.axhline(tol, color=ORANGE, linestyle="--", linewidth=1, label=f"tol = {tol:g}")
+    if tol:  # kernel PCA takes 0 to mean its own default
+        ax.axhline(tol, color=ORANGE, linestyle="--", linewidth=1, label=f"tol = {tol:g}")
     ax.set(yscale="log", ylabel="KKT gap")
     ax.legend(frameon=False)
     return ax
