@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from libsvm import svm, svmutil
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import dsvm
 from dsvm.data.location import Location
@@ -13,6 +14,13 @@ RANDOM = np.random.default_rng(0)
 X, NEW = (RANDOM.normal(size=(n, 5)) * (RANDOM.random((n, 5)) < 0.8) for n in (120, 300))
 LABELS, TARGET = np.array([7, -2, 30, 4])[(X[:, :4] + RANDOM.normal(size=(120, 4))).argmax(axis=1)], np.sin(X[:, 0])
 SIGNS = np.where(X[:, 0] > 0, 1, -1)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """LIBSVM's OpenMP threads wait for each other on every row, which takes seconds on a busy machine."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 @pytest.fixture
