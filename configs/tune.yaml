@@ -8,5 +8,5 @@ model:
 tune:
   folds: 5
   scoring: accuracy
-  grid: {C: [0.1, 1, 10, 100], gamma: [0.25, 1, 4, 16, 64]}
+  grid: {C: [0.01, 0.1, 1, 10], gamma: [0.25, 1, 4, 16, 64]}
 output: ../runs/tune

@@ -1,6 +1,8 @@
 """The command line. Each command is the `run` of its module, which is imported only when it is asked for."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 import threading
@@ -47,6 +49,7 @@ def _explain(error: Exception, args: Namespace) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    atexit.register(gc.freeze)  # or the exit spends a second on collecting the libraries' objects
     args.storage_options = {}  # a command records here what no message may show
     try:
         with _terminable():

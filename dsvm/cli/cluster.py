@@ -14,7 +14,7 @@ from dsvm.errors import InputError, RunError
 
 CONNECT_SECONDS, START_SECONDS = 5, 180
 MOST_THREADS = 8  # in one worker by default: threads share rows and code, but the Python between tiles takes turns
-EMBEDDED = {
+EMBEDDED: dict[str, Any] = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # it makes every large temporary page-fault
     "distributed.scheduler.http.routes": [],  # HTTP has no authentication, so its ports serve nothing
     "distributed.worker.http.routes": [],
@@ -58,7 +58,7 @@ def _embed(settings: Cluster, stack: ExitStack) -> Callable[[], Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL + 1,
-            preload=["dsvm.cascade.session", "dsvm.cascade.cluster", "dsvm.data.sources"],
+            preload=["dsvm.cli.worker"],
         )
         stack.callback(_close, cluster)
     finally:

@@ -61,7 +61,8 @@ def extrapolate(trials: list[Trial], rows: int) -> tuple[Range, Range]:
 
 def _draw(source: Source, rows: int, progress: Progress) -> tuple[Block, float]:
     """A shuffled sample from one pass, and the bytes of a row."""
-    random, pieces, parts, share, size = np.random.default_rng(0), source.pieces(32_000_000), [], 1.0, 0
+    random, pieces, share, size = np.random.default_rng(0), source.pieces(32_000_000), 1.0, 0
+    parts: list[Block] = []
     for done, piece in enumerate(pieces):
         progress.phase("sampling", done, len(pieces))
         if len(block := piece.load()):

@@ -28,14 +28,14 @@ def _kernel(value: Any) -> Any:
 
 def _parameter(kind: type[KernelMachine], section: str, key: Any, value: Any) -> Any:
     """A value in its parameter's type where it has one; the estimator itself refuses the rest."""
-    types = {field.name: field.type for field in dataclasses.fields(kind) if field.name != "work_dir"}
+    types: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(kind) if field.name != "work_dir"}
     if key not in types:
         raise InputError(f"{unknown_key(section, key, [*types, 'type'])} (model.type is {kind.type})")
     if key == "kernel":
         return _kernel(value)
     if not isinstance(value, bool):
         with suppress(ValidationError):
-            return TypeAdapter(float if key == "gamma" else types[key]).validate_python(value)
+            return TypeAdapter((types | {"gamma": float})[key]).validate_python(value)
     return value
 
 

@@ -141,6 +141,8 @@ def _matrix(recipe: Recipe, X: Any) -> Matrix:
         X = X if X.dtype == np.float32 else X.astype(np.float64, casting="unsafe" if X.dtype.kind != "c" else "safe")
     except (TypeError, ValueError) as error:
         raise InputError(f"X must hold numbers: {error}") from None
+    if X.ndim == 2 and recipe.origin == "libsvm" and X.shape[1] > recipe.n_features:
+        X = sparse.csr_array(X)  # a LIBSVM model does not say how wide its rows are
     if X.ndim == 2 and recipe.index_base is not None and sparse.issparse(X):  # svmlight rows have no set width
         X.resize((X.shape[0], max(X.shape[1], recipe.n_features)))
     elif X.ndim != 2 or X.shape[1] != recipe.n_features:

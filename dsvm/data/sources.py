@@ -87,6 +87,8 @@ class RecipeSource:
             trained = matrix.lowest_index if recipe.index_base is None else recipe.index_base
             self.base = trained if zero_based is None else int(not zero_based)
             self.n_features = max(recipe.n_features, width - self.base) + (matrix.lowest_index < self.base)
+        elif recipe.origin == "libsvm" and width > recipe.n_features:  # such a model does not know its rows' width
+            self.n_features = width
         elif width != recipe.n_features:
             raise InputError(f"{matrix.name} has {width} features, but the model takes {recipe.n_features}")
 
@@ -118,8 +120,8 @@ class RecipeSource:
         else:
             block = self.data.read(*span, with_rows)
             X, weight = block.X, block.weight if self.rows == "train" else None
-            if sparse.issparse(X):
-                X = rebased(X, self.base, self.n_features)
+            if sparse.issparse(X) or self.n_features > recipe.n_features:
+                X = rebased(sparse.csr_array(X), self.base, self.n_features)
             if self.supervised and block.y is not None:
                 y, keep = self._targets(block.y, place)
         if recipe.cuts and self.rows in ("train", "test"):

@@ -57,18 +57,6 @@ def configure(tmp_path):
     return write
 
 
-@pytest.fixture(scope="module")
-def address():
-    """Of a cluster of two worker processes."""
-    import dask
-    from distributed import LocalCluster
-
-    from dsvm.cli.cluster import EMBEDDED
-
-    with pytest.MonkeyPatch.context() as patch, dask.config.set(EMBEDDED):
-        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-            patch.setenv(name, "1")
-        loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-        cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, **loopback)
-    with cluster:
-        yield cluster.scheduler_address
+@pytest.fixture
+def address(client):
+    return client.scheduler.address
