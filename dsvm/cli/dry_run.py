@@ -25,6 +25,8 @@ from dsvm.threads import usable_cores
 
 FIRST_ROWS, MOST_ROWS, SAMPLE_BYTES = 1000, 256_000, 128e6
 LONG_FIT_SECONDS = 4  # no larger sample follows a fit this long
+SWEEP_POWER = 0.2  # more rows make more partitions, which take more sweeps to agree
+DASK_COST = 1.2  # over the thread pool
 READINGS = 3  # a run counts, shuffles and loads the rows
 
 
@@ -55,7 +57,7 @@ def extrapolate(trials: list[Trial], rows: int) -> tuple[Range, Range]:
     growth = rows / n[-1]
     counts = np.minimum(support[-1] * growth ** (power + np.array([-0.1, 0, 0.1])), rows)
     doubt = (1.3 * growth**0.1) ** np.array([-1, 0, 1])
-    times = (seconds[-1] + rate * np.maximum(rows * counts - n[-1] * support[-1], 0)) * doubt
+    times = (seconds[-1] + rate * np.maximum(rows * counts - n[-1] * support[-1], 0)) * growth**SWEEP_POWER * doubt
     return Range(*np.rint(counts).astype(int).tolist()), Range(*times.tolist())
 
 
@@ -123,7 +125,8 @@ def run(args: Namespace) -> int:
             disk = dataset.location.fs.du(dataset.location.path) if is_copy else 0
         trials = _try_samples(estimator, sample, progress)
     support, seconds = extrapolate(trials, rows)
-    seconds = Range(*(reading + s * estimator.n_jobs / threads for s in seconds))
+    pace = estimator.n_jobs / threads * (1 if config.cluster.in_process else DASK_COST)
+    seconds = Range(*(reading + s * pace for s in seconds))
     fixed, held = (workers + 1) * WORKER_BYTES, rows * (3 * row_bytes + VARIABLE_BYTES)  # rows stay only if they fit
     memory = [fixed + n * (3 * row_bytes + VARIABLE_BYTES) for n in support]
     disk += rows * row_bytes * (estimator.partitioning == "locality")

@@ -58,41 +58,51 @@ class Job:
         return plain(settings, float)
 
     def complete(self, fit: Fit, connect: Callable[[], Any]) -> dict[str, Any]:
-        """Return the summary."""
-        estimator, folder, progress = self.estimator, self.folder, self.progress
+        """Return the summary. The model is saved before it is tested, so that a stop while testing loses nothing."""
+        folder, progress = self.folder, self.progress
         with folder.holding(self.inputs):
-            earlier = folder.claim(run_folder.problem_of(self.settings, self.inputs[0]), self.args.overwrite)
+            summary = folder.claim(run_folder.problem_of(self.settings, self.inputs[0]), self.args.overwrite)
+            is_trained = bool(summary) and self._suffices(summary)
             test_stamp = run_folder.stamp(self.inputs[1]) if self.config.data.test else None
-            if earlier and self._suffices(earlier) and earlier.get("test_stamp") == test_stamp:
+            if is_trained:
                 progress.note(f"{folder.location} already holds this model; --overwrite trains it again")
-                return earlier
+                if summary.get("test_stamp", "untested") == test_stamp:
+                    return summary
             folder.begin()
-            dataset, recipe = read_training(self.config, estimator, folder.work, progress)
+            dataset, recipe = read_training(self.config, self.estimator, folder.work, progress)
             test = self._test_rows(dataset, recipe)
-            if earlier and self.args.command == "train" and hasattr(estimator, "warm_start"):
-                progress.note("resuming from the saved model")
-                estimator.warm_start, estimator.model_ = True, read_model(folder / run_folder.MODEL)
             progress.phase("waiting for workers")
-            client, estimator.work_dir, progress.tol = connect(), folder.work, estimator.tol
-            estimator, facts, files = fit(self.config, estimator, recipe.source(dataset, "train"), client, progress)
-            model = estimator.model_
-            model.recipe = recipe
-            model.parameters |= {"work_dir": None} | ({"warm_start": False} if "warm_start" in model.parameters else {})
-            summary = describe_model(model) | describe_run(estimator.run_) | facts
-            summary |= {"settings": plain(self.settings, str), "test_stamp": test_stamp}
+            client = connect()
+            if not is_trained:
+                summary = self._train(fit, recipe, dataset, client, is_warm=bool(summary))
+            summary.pop("test", None)
             if test is not None:
-                summary["test"] = measure(model, test, client, progress)
-            progress.phase("saving")
-            files = files | {
-                run_folder.CONFIG: yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True),
-                run_folder.TASKS: to_json(estimator.run_.timings),
-                run_folder.SUMMARY: to_json(summary),
-            }
-            folder.finish(estimator, files, model.certificate is None or model.certificate.converged)
+                summary["test"] = measure(read_model(folder / run_folder.MODEL), test, client, progress)
+            summary |= {"settings": plain(self.settings, str), "test_stamp": test_stamp}
+            folder.write(run_folder.CONFIG, yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True))
+            folder.write(run_folder.SUMMARY, to_json(summary))
+            if summary["certificate"]["converged"]:
+                folder.end()
+        return plain(summary)
+
+    def _train(self, fit: Fit, recipe: Recipe, dataset: Dataset, client: Any, is_warm: bool) -> dict[str, Any]:
+        estimator, folder, progress = self.estimator, self.folder, self.progress
+        if is_warm and self.args.command == "train" and hasattr(estimator, "warm_start"):
+            progress.note("resuming from the saved model")
+            estimator.warm_start, estimator.model_ = True, read_model(folder / run_folder.MODEL)
+        estimator.work_dir, progress.tol = folder.work, estimator.tol
+        estimator, facts, files = fit(self.config, estimator, recipe.source(dataset, "train"), client, progress)
+        progress.phase("saving")
+        model = estimator.model_
+        model.recipe = recipe
+        model.parameters |= {"work_dir": None} | ({"warm_start": False} if "warm_start" in model.parameters else {})
+        summary = describe_model(model) | describe_run(estimator.run_) | facts
+        summary["settings"] = plain(self.settings, str)
+        folder.save(estimator, files | {run_folder.TASKS: to_json(estimator.run_.timings)}, to_json(summary))
         return plain(summary)
 
     def _suffices(self, earlier: dict[str, Any]) -> bool:
-        certificate = earlier.get("certificate") or {"converged": True, "kkt_gap": earlier["tol"]}
+        certificate = earlier["certificate"]
         return certificate["converged"] and certificate["kkt_gap"] <= self.estimator.tol
 
     def _test_rows(self, dataset: Dataset, recipe: Recipe) -> Any:

@@ -111,13 +111,14 @@ class RunFolder:
     def begin(self) -> None:
         self.write(UNFINISHED, json.dumps(self.problem, indent=1))
 
-    def finish(self, estimator: Any, files: dict[str, str], is_converged: bool) -> None:
-        """`SUMMARY` is written last, so that where it exists the rest belongs to it."""
+    def save(self, estimator: Any, files: dict[str, str], summary: str) -> None:
+        """Replace the results. The summary is written last, and vouches for the rest."""
         estimator.save(self / MODEL)
         for name in RESULTS:
             if name != MODEL:
                 (self / name).remove()
-        for name, text in sorted((files | {PROBLEM: json.dumps(self.problem)}).items(), key=lambda f: f[0] == SUMMARY):
+        for name, text in (files | {PROBLEM: json.dumps(self.problem), SUMMARY: summary}).items():
             self.write(name, text)
-        if is_converged:
-            (self / UNFINISHED).remove()
+
+    def end(self) -> None:
+        (self / UNFINISHED).remove()

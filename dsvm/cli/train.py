@@ -34,7 +34,7 @@ def conduct(args: Namespace, fit: Fit) -> int:
             job = import_module("dsvm.cli.job")  # scikit-learn and numba load while the workers start
             summary = job.Job(args, config, progress).complete(fit, connect)
     show(summary if args.json else brief(summary) | {"output": str(config.locate(config.output))}, args.json)
-    return 0 if (summary["certificate"] or {}).get("converged", True) else NOT_OPTIMAL
+    return 0 if summary["certificate"]["converged"] else NOT_OPTIMAL
 
 
 def run(args: Namespace) -> int:

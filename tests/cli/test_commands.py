@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import dsvm
-from dsvm.cli.dry_run import Trial, extrapolate
+from dsvm.cli.dry_run import SWEEP_POWER, Trial, extrapolate
 from dsvm.cli.metrics import Ranking
 
 EXAMPLES = Path(__file__).parents[2] / "configs"
@@ -194,4 +194,5 @@ def test_extrapolation_leaves_out_fixed_costs():
         return Trial(rows, round(rows**0.8), 0.2 + 1e-9 * rows**1.8)
 
     support, seconds = extrapolate([trial(16_000), trial(32_000), trial(64_000)], 2_000_000)
-    assert (support.expected, seconds.expected) == pytest.approx(trial(2_000_000)[1:], rel=0.01)
+    per_sweep = seconds.expected / (2_000_000 / 64_000) ** SWEEP_POWER
+    assert (support.expected, per_sweep) == pytest.approx(trial(2_000_000)[1:], rel=0.01)

@@ -135,3 +135,16 @@ def test_a_full_disk_is_one_error_and_the_old_result_stays(cli, configure, monke
         outcome = cli("train", config, "--set", "model.C=3", "--overwrite", "--quiet")
     assert outcome.status == 1 and len(outcome.err.splitlines()) == 1 and "disk is full" in outcome.err
     assert json.loads(Path("run/summary.json").read_text()) == first and not list(Path().rglob("*.partial"))
+
+
+def test_a_stop_while_testing_keeps_the_model(cli, configure, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    config = configure({"test_fraction": 0.2})
+    with monkeypatch.context() as patch:
+        patch.setattr("dsvm.cli.job.measure", interrupt)
+        assert cli("train", config).status == 130
+    saved = Path("run/model.dsvm").stat().st_mtime_ns
+    assert cli("train", config, "--json").json["test"]["rows"] == 400
+    assert Path("run/model.dsvm").stat().st_mtime_ns == saved and not Path("run/dsvm-work").exists()
