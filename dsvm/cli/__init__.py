@@ -5,35 +5,15 @@ import errno
 import gc
 import signal
 import sys
-import threading
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 
+from dsvm.cli import signals
 from dsvm.cli.parser import build_parser
 from dsvm.errors import InputError, RunError
 
 FAILED, BAD_INPUT, NOT_OPTIMAL = 1, 2, 3
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM, which unwinds like Ctrl-C."""
-
-
-@contextmanager
-def _terminable() -> Iterator[None]:
-    def terminate(*_: object) -> None:
-        raise Terminated
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _explain(error: Exception, args: Namespace) -> str:
@@ -52,12 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or the exit spends a second on collecting the libraries' objects
     args.storage_options = {}  # a command records here what no message may show
     try:
-        with _terminable():
+        with signals.interruptible():
             return import_module(f"dsvm.cli.{args.command}").run(args) or 0
-    except KeyboardInterrupt as stop:
+    except KeyboardInterrupt:
         hint = "; run the same command to resume" if args.command in ("train", "tune") else ""
         print(f"dsvm: interrupted{hint}", file=sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+        return 128 + (signals.received or [signal.SIGINT])[0]
     except Exception as error:
         if args.traceback:
             raise

@@ -63,9 +63,9 @@ def _embed(settings: Cluster, stack: ExitStack) -> Callable[[], Any]:
         stack.callback(_close, cluster)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    cluster.scale(workers)
-    client = Client(cluster)
+    client = Client(cluster)  # before there are workers, or it would wait for them
     stack.callback(_close, client)
+    cluster.scale(workers)
 
     def ready() -> Any:
         try:

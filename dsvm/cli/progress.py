@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dsvm.cascade.journal import Status
+from dsvm.cli.signals import stop_if_signalled
 
 LINE_SECONDS, HEARTBEAT_SECONDS = 2, 10
 
@@ -37,6 +38,7 @@ class Progress(logging.Handler):
             self.print_line()
 
     def phase(self, name: str, done: int = 0, total: int = 0) -> None:
+        stop_if_signalled()
         self(Status(name, done=done, total=total))
 
     def note(self, *lines: str) -> None:

@@ -1,0 +1,32 @@
+"""Ctrl-C and SIGTERM, which both unwind the command as a KeyboardInterrupt."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+received: list[int] = []
+
+
+def stop_if_signalled() -> None:
+    """Some compiled libraries swallow an exception that arrives while they are being imported."""
+    if received:
+        raise KeyboardInterrupt
+
+
+def _handle(number: int, _: object) -> None:
+    received.append(number)
+    stop_if_signalled()
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    received.clear()
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, number, signal.signal(number, _handle))
+        try:
+            yield
+        except Exception:
+            stop_if_signalled()  # and others turn it into an ImportError
+            raise
