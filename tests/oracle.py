@@ -30,7 +30,7 @@ def binary_kkt(model, X, y, weight=1.0):
     """The KKT gap and the dual objective of a binary C-SVC, ours or scikit-learn's."""
     sign, beta = np.where(y == model.classes_[1], 1.0, -1.0), np.zeros(len(y))
     beta[model.support_] = dense(model.dual_coef_)[0]
-    pull = sign - gram(model, X, X[model.support_]) @ beta[model.support_]
+    pull = sign - (gram(model, X, X[model.support_]) @ beta[model.support_] if beta.any() else 0)
     low, high = np.minimum(sign * model.C * weight, 0), np.maximum(sign * model.C * weight, 0)
     assert abs(beta.sum()) <= 1e-9 * np.abs(beta).sum() and (low <= beta).all() and (beta <= high).all()
     return pull[beta < high].max() - pull[beta > low].min(), beta @ (sign + pull) / 2

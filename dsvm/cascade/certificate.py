@@ -97,13 +97,12 @@ def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
             move = min(max(excess / v.ridge[i], low - beta), high - beta)
         if excess and move:
             out[group, SLACK] += move * (excess - v.ridge[i] * move / 2) if v.ridge[i] else move * excess
-        near = 1e-12 * abs(beta)  # a saved model's coefficients were rescaled once
-        if low + near < beta < high - near:
+        if low < beta < high:
             out[group, FREE] += 1
             out[group, FREE_PULL] += v.pull[i]
         elif beta:
             out[group, BOUNDED] += 1
-            out[group, OUTSIDE] += beta < low - near or beta > high + near
+            out[group, OUTSIDE] += not low <= beta <= high
         if beta:
             out[group, SUM] += beta
             out[group, MASS] += abs(beta)

@@ -1,7 +1,6 @@
 """The cascade, from any feasible start to a certificate."""
 
 import math
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +18,8 @@ from dsvm.errors import RunError
 from dsvm.kernels.rows import Weights
 from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
+
+OBJECTIVE_NOISE = 1e-6  # relative
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Driver:
         self.problems = range(len(state.support))
         self.found: dict[int, Summary] = {}
         self.best: dict[int, tuple[float, int, int]] = {}  # a problem's last halved gap, at which step, and tries since
+        self.is_noisy = False
         self.hopeless: set[int] = set()
 
     def run(self) -> Solution:
@@ -68,7 +70,7 @@ class Driver:
         if state.stage == LEAVES or alone:
             state.finished -= {0} if alone else set()
             solve_leaves(state)
-            state.stage = max(state.stage, len(state.finished) == len(state.layout.partitions))
+            state.stage = max(state.stage, int(len(state.finished) == len(state.layout.partitions)))
         if LEAVES < state.stage < ROUNDS:
             merge_upward(state)
             state.stage = ROUNDS
@@ -77,7 +79,7 @@ class Driver:
         self._survey(self.problems)
         exact = alone or state.dtype == np.float64
         while True:
-            unsolved = [q for q in self.problems if self.found[q].gap > self.tol and q not in self.hopeless]
+            unsolved = self._unsolved()
             if unsolved and state.allowance(self.tol, len(unsolved)):
                 self._improve(unsolved)
                 exact = False
@@ -86,6 +88,9 @@ class Driver:
             else:
                 self._recheck()
                 exact = True
+
+    def _unsolved(self) -> list[int]:
+        return [q for q in self.problems if self.found[q].gap > self.tol and q not in self.hopeless]
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))
@@ -98,12 +103,13 @@ class Driver:
         )
 
     def _improve(self, unsolved: list[int]) -> None:
-        """Rounds on the variables that can move until their gap has fallen tenfold, then a sweep of every row."""
+        """Rounds on the variables that can move until their gap has fallen thirtyfold, then a sweep of every row."""
         state, layout = self.state, self.state.layout
-        most = (4 * state.plan.root_rows + 2 * max(state.support[q].size for q in unsolved)) // len(
-            layout.partitions
-        ) + 16
-        state.active = self.gradient.movable({q: self.found[q].extremes for q in unsolved}, most)
+        # Taking only the worst of the rows at zero keeps the rounds small; the next sweep finds any that still matter.
+        most = (2048 + max(state.support[q].size for q in unsolved) // 2) // len(layout.partitions) + 16
+        # Near the end, rows just short of a violation come too, which usually saves a sweep.
+        widened = {q: self.found[q].extremes + 0.3 * min(self.found[q].gap, 300 * self.tol) for q in unsolved}
+        state.active = self.gradient.movable(widened, most)
         before, pool = {q: v.beta.copy() for q, v in state.active.items()}, state.fetch(state.active.values())
         rounds: dict[int, Rounds] = {}
 
@@ -122,7 +128,7 @@ class Driver:
         rounds |= {q: Rounds(state.batch.kernel, pool, state.plan, v, allowance) for q, v in state.active.items()}
         objective, gains = self.journal.status.objective, [0.0]
         layout.executor.together(
-            [r.run(max(state.goal, float(os.environ.get("FALL", 0.1)) * self.found[q].gap)) for q, r in rounds.items()],
+            [r.run(self._goal(q)) for q, r in rounds.items()],
             between,
         )
         state.commit()
@@ -135,6 +141,10 @@ class Driver:
             state.steps[q] += r.steps
         self._watch({q: r.steps for q, r in rounds.items()})
 
+    def _goal(self, q: int) -> float:
+        goal = 0.03 * self.found[q].gap
+        return goal if goal > 5 * self.tol else self.state.goal
+
     def _watch(self, steps: dict[int, int]) -> None:
         """Move to float64 when float32 stops making progress, and give up on a problem when float64 does."""
         state, stuck = self.state, []
@@ -144,7 +154,7 @@ class Driver:
             self.best[q] = best, at, tries = (gap, int(state.steps[q]), 0) if gap < best / 2 else (best, at, tries + 1)
             if (
                 not spent
-                or tries > (8 if single else 100)
+                or tries > (12 if single else 100)
                 or state.steps[q] - at > state.patience / (8 if single else 1)
             ):
                 stuck.append(q)
@@ -158,11 +168,15 @@ class Driver:
     def _recheck(self) -> None:
         """Recompute in float64 every row that its error bound cannot clear."""
         self.journal.report("checking")
+        state, before = self.state, self.journal.status.objective
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
-        self.gradient.compute(
-            np.float64, floors if self.state.dtype == np.float32 or self.state.batch.kernel.name == "rbf" else None
-        )
+        self.gradient.compute(np.float64, floors if state.batch.kernel.name == "rbf" else None)
         self._survey(self.problems, "checking")
+        # That was a sample of the float32 errors. If they show in the objective, it needs every support row afresh.
+        self.is_noisy |= abs(self.journal.status.objective - before) > OBJECTIVE_NOISE * abs(before)
+        if self.is_noisy and state.batch.kernel.name == "rbf" and not self._unsolved():
+            self.gradient.compute(np.float64, floors, with_support=True)
+            self._survey(self.problems, "checking")
         self.state.goal = max(0.8 * self.state.goal, 0.3 * self.tol)
 
     def _solution(self) -> Solution:

@@ -58,13 +58,13 @@ class Gradient:
             )
             executor.wait(self.states)
 
-    def compute(self, dtype: Any, floors: dict[int, np.ndarray] | None = None) -> None:
+    def compute(self, dtype: Any, floors: dict[int, np.ndarray] | None = None, with_support: bool = False) -> None:
         """From the committed β alone: on every row, or on those whose error bound reaches the `floors`."""
         executor, W = self.layout.executor, weights_of((q, v.key, v.beta) for q, v in enumerate(self.support))
         if floors is None:
             self.states = [None] * len(self.states)
         else:
-            self.states = executor.start(self._tasks("check", sweep.suspect, floors, floors))
+            self.states = executor.start(self._tasks("check", sweep.suspect, floors, floors, with_support))
         pool = self.layout.fetch(distinct(W.row), self.batch.frame, dtype)
         self.add(pool, W, dtype, "check" if dtype == np.float64 else "sweep")
         if floors is not None:

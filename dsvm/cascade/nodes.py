@@ -1,7 +1,6 @@
 """The tasks that solve: leaves, merges, feedback and the root."""
 
 import math
-import os
 import time
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from dsvm.solver.decomposition import Budget, solve
 from dsvm.solver.variables import Variables, kkt_gap
 from dsvm.threads import team
 
-LOOSE = float(os.environ.get("LOOSE", 0.05))  # of its gap at β = 0 is where a node of the tree stops
+LOOSE = 0.15  # a node of the tree stops at this share of its gap at β = 0
 TASK_SECONDS = 30  # a longer solve hands back what it has, so that it can be checkpointed
 
 
@@ -23,9 +22,10 @@ class Allowance(NamedTuple):
     tol: float
     steps: float
     deadline: float
+    gram_bytes: float
 
     def budget(self) -> Budget:
-        return Budget(self.steps, min(self.deadline, time.time() + TASK_SECONDS))
+        return Budget(self.steps, min(self.deadline, time.time() + TASK_SECONDS), self.gram_bytes)
 
 
 class Solved(NamedTuple):

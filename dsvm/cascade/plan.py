@@ -1,12 +1,11 @@
 """How large partitions, nodes and messages may be, from the memory that the workers have."""
 
-import os
 from dataclasses import dataclass
 
 VARIABLE_BYTES = 400  # a row's variables and the solver's temporaries
-SOLVER_BYTES = 8e6  # the Gram block and the tiles
-LEAF_ROWS = int(os.environ.get("LEAF", 4096))
-ROOT_ROWS = int(os.environ.get("ROOT", 16384))
+SOLVER_BYTES = 9e6  # a working set's Gram matrix, and the tiles
+LEAF_ROWS = 4096  # a problem up to this size is one node
+ROOT_ROWS = 16384
 LARGEST_MESSAGE = 64e6
 
 
@@ -39,10 +38,6 @@ class Plan:
 
     def partitions(self, n_rows: int, largest_problem: int, columns: int) -> int:
         """Leaves grow with the square root of the problem: smaller ones are cheaper, but leave more to the rounds."""
-        leaves = (
-            1
-            if largest_problem <= LEAF_ROWS
-            else 2 ** round(((largest_problem // LEAF_ROWS).bit_length() + 1) / 2 + float(os.environ.get("LB", 0.6)))
-        )
+        leaves = 1 if largest_problem <= LEAF_ROWS else 2 ** ((largest_problem // LEAF_ROWS).bit_length() // 2 + 1)
         busy = min(self.slots, largest_problem // (LEAF_ROWS // 4)) if leaves > 1 else 1
         return max(leaves, busy, -(-n_rows // self.partition_rows(columns)))

@@ -1,6 +1,5 @@
 """Rounds of feedback and root solves on the variables of one problem that can still move."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from dsvm.solver.decomposition import NONE, working_set
 from dsvm.solver.variables import Variables, kkt_gap
 
 MOST_STEP_SIZES = 32
-FEEDBACK_ROWS = int(os.environ.get("FB", 8192))
+FEEDBACK_ROWS = 8192
 
 
 def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
@@ -70,17 +69,13 @@ class Rounds:
             spent = self.steps
             yield from self._feedback(max(goal / 2, 0.1 * self.gap))
             if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.1 * self.gap), 1)):
-                where = working_set(
-                    v.violations(v.extremes()), self.plan.root_rows // int(os.environ.get("RD", 1)), free, self.steps
-                )
+                where = working_set(v.violations(v.extremes()), self.plan.root_rows, free, self.steps)
                 [(moved, _, steps)] = yield [self._solve("root", where, allowance)]
                 self.steps, beta = self.steps + steps, v.beta.copy()
                 beta[where] = moved
                 U = yield from self._effect(beta - v.beta, np.zeros(v.size, np.int64), 1, goal)
                 self._commit(beta, v.pull - U[:, 0])
                 free = where[v.is_free()[where]]
-            if np.count_nonzero(v.violations(v.extremes()).max(axis=0) > 0) < float(os.environ.get("RS", 0)) * v.size:
-                return
 
     def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
         part = self.v.take(where)

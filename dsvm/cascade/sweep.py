@@ -14,6 +14,7 @@ from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables
 from dsvm.threads import team
 
+Floors = dict[int, np.ndarray]  # by problem, shaped like extremes
 Share = dict[int, tuple[np.ndarray, np.ndarray]]  # by problem: the keys and β of a partition's support
 
 
@@ -40,7 +41,7 @@ class Values(NamedTuple):
 
     values: np.ndarray  # [row, column]
     error: np.ndarray  # a bound on each row's distance from its float64 values
-    pending: np.ndarray | None = None  # the rows being recomputed
+    pending: np.ndarray | None = None  # the only rows that the next messages are for
 
 
 def sweep(
@@ -60,7 +61,7 @@ def sweep(
     if message is None:
         return Values(values, error)
     rows = np.arange(len(role)) if pending is None else pending
-    whole = pending is None and (dtype == np.float32 or state is not None)
+    whole = pending is None and (dtype == np.float32 or state is not None)  # worth keeping for the next sweep
     A, (B, W) = held.rows(batch.frame, dtype) if whole else held.select(rows, batch.frame, dtype), message
 
     def add(r: int) -> None:
@@ -98,19 +99,16 @@ def survey(partition: Any, batch: Batch, state: Values, share: Share, levels: di
     return summaries
 
 
-def suspect(partition: Any, batch: Batch, state: Values, share: Share, floors: dict[int, np.ndarray] | None) -> Values:
-    """Clear, and mark as pending, each row whose error bound reaches a problem's `floors`; without them, every row."""
-    doubtful = np.full(len(state.error), floors is None)
-    if floors:
-        labels = partition.open(False).labels
-        for q, floor in floors.items():
-            v, rows = _variables(labels, batch, state, share, q)
-            reach = v.violations(-floor[:, ::-1]).max(axis=0)
-            doubtful[rows[~(reach < -state.error[rows]) | v.is_free()]] = True
-        doubtful &= state.error > 0
-    return Values(
-        np.where(doubtful[:, None], 0, state.values), np.where(doubtful, 0, state.error), doubtful.nonzero()[0]
-    )
+def suspect(partition: Any, batch: Batch, state: Values, share: Share, floors: Floors, with_support: bool) -> Values:
+    """Clear, and mark as pending, each row that is free or whose error bound reaches a problem's `floors`."""
+    labels, doubtful = partition.open(False).labels, np.zeros(len(state.error), bool)
+    for q, floor in floors.items():
+        v, rows = _variables(labels, batch, state, share, q)
+        is_clear = v.violations(-floor[:, ::-1]).max(axis=0) < -state.error[rows]
+        doubtful[rows[~is_clear | ((v.beta != 0) if with_support else v.is_free())]] = True
+    doubtful &= state.error > 0
+    values, error = np.where(doubtful[:, None], 0, state.values), np.where(doubtful, 0, state.error)
+    return Values(values, error, doubtful.nonzero()[0])
 
 
 def settle(state: Values) -> Values:

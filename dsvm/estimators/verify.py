@@ -43,6 +43,8 @@ def _examine(piece: Any, shared: tuple[Model, list[Problem], list[Guess], np.nda
     labels, summaries, matched = labels_of(block, model.classes, 0), [], 0
     for q, problem in enumerate(problems):
         v = guessed(problem, labels, guesses[q])
+        for bound in (v.low, v.high):  # a ν-SVC's coefficients were divided by their unit, and rounded
+            np.copyto(v.beta, bound, where=np.abs(v.beta - bound) <= 1e-14 * np.abs(v.beta))
         v.pull[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
         summaries.append(Summary.of(v, levels=levels[q]))
         matched += np.count_nonzero(v.beta)

@@ -16,6 +16,7 @@ from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
 from dsvm.threads import scratch, team
 
 KINDS = {"linear": POLYNOMIAL, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
+LARGEST_VALUE = 1e75  # of a polynomial kernel; the solver multiplies and squares such values
 TABLE_ROWS = 2048  # a precomputed or callable kernel is asked for squares of this size
 
 
@@ -56,6 +57,8 @@ class Kernel:
             with np.errstate(over="ignore"):
                 size = np.float64(self.gamma * frame.radius + abs(self.coef0))
                 noise = 1 + self.degree * size ** (self.degree if self.name == "poly" else 1)
+            if self.name == "poly" and not noise < LARGEST_VALUE:
+                raise self.overflow()
         else:
             return np.float64
         in_range = largest_value < 1e12 and 1e-12 < self.gamma < 1e12
@@ -105,6 +108,6 @@ class Kernel:
 
     def overflow(self) -> InputError:
         return InputError(
-            f"the {self.name} kernel overflows float64 on this data: scale the features (for instance with "
+            f"the {self.name} kernel overflows on this data: scale the features (for instance with "
             "`scale: standard`), or lower gamma or the degree"
         )

@@ -7,7 +7,7 @@ import numpy as np
 from dsvm.jit import bare, compiled, step
 from dsvm.kernels.pruning import Boxes, bound, shortfall
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.kernels.simd import lanes, lanes_of, load, store
+from dsvm.kernels.simd import full, lanes, lanes_of, load, store
 from dsvm.kernels.tile import CHUNK, RBF, WIDEST_PANEL, Formula, Tile, evaluate, pack
 from dsvm.threads import scratch, team
 
@@ -43,11 +43,11 @@ def _weigh(W: Terms, picked: np.ndarray, first: int, count: int, values: np.ndar
     n = lanes(values)
     mass = load(sums, columns * n)
     if columns == 1 and len(W.value) == len(W.source):
-        total = load(sums, 0)
+        total = full(sums, 0)
         for j in range(count):
             K, source = load(values, j * n), np.uint64(picked[first + j])
             total, mass = total + K * W.value[source], mass + K * W.size[source]
-        store(sums, 0, total)
+        store(sums, 0, load(sums, 0) + total)
     else:
         for j in range(count):
             K, source = load(values, j * n), picked[first + j]
@@ -76,15 +76,14 @@ def _pick(boxes: Boxes, width: int, panel: np.ndarray, m: int, work: np.ndarray,
 @bare
 def _product(
     formula: Formula, A: Rows, targets: Any, B: Rows, W: Terms, boxes: Boxes, tile: Tile, buffers: Any, out: Any
-) -> int:
+) -> None:
     sums, work, picked = buffers
-    n, m, columns, entries = lanes(A.data), len(W.source), out.shape[1] - 1, 0
+    n, m, columns = lanes(A.data), len(W.source), out.shape[1] - 1
     for j in range(m):
         picked[j] = j
     for first in range(0, len(targets), n):
         used = pack(A, targets, first, tile, False)
         count = _pick(boxes, A.width, tile.panel, m, work, picked) if len(boxes.points) else m
-        entries += n * count
         for start in range(0, count, CHUNK):
             size = min(CHUNK, count - start)
             for j in range(size):
@@ -98,7 +97,6 @@ def _product(
                             out[first + lane, column] += sums[column * n + lane]
                         sums[column * n + lane] = 0
         pack(A, targets, first, tile, True)
-    return entries
 
 
 @bare
@@ -124,14 +122,14 @@ def _most_values(A: Rows, rows: np.ndarray) -> int:
     return int((A.indptr[rows + 1] - A.indptr[rows]).max()) if A.is_sparse else A.width
 
 
-def _share_out(function: Any, A: Rows, n_targets: int, n_sources: int) -> list[Any]:
+def _share_out(function: Any, A: Rows, n_targets: int, n_sources: int) -> None:
     """Call `function(start, stop)` on runs of whole tiles, with the help of any idle threads."""
     n, cycles = lanes_of(A.data.dtype), n_targets * (n_sources + 30) * A.row_cost()
     calls = cycles / CALL_CYCLES
     if team().idle > 0 and cycles > SHARED_CYCLES:
         calls = max(calls, team().size * min(4, int(cycles / SHARED_CYCLES / 4) + 1))
     size = -(-n_targets // (n * max(int(calls), 1))) * n
-    return team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
+    team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
 
 
 def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, columns: int, slack: float) -> Any:
@@ -150,34 +148,29 @@ def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, c
     boxes = Boxes.around(B, source[: m if slack else 0], reach)
     most = _most_values(A, targets) if A.width > WIDEST_PANEL else A.width
 
-    def run(start: int, stop: int) -> int:
+    def run(start: int, stop: int) -> None:
         work = scratch("work", 2 * (A.width + n) if slack else 0, dtype)
         buffers = scratch("sums", (columns + 1) * n, dtype), work, scratch("picked", m + 1, np.int64)
-        return _product(
-            formula, A, targets[start:stop], B, terms, boxes, Tile.for_rows(A, most), buffers, out[start:stop]
-        )
+        _product(formula, A, targets[start:stop], B, terms, boxes, Tile.for_rows(A, most), buffers, out[start:stop])
 
-    COUNT[dtype.itemsize] += sum(_share_out(run, A, len(targets), m))
+    _share_out(run, A, len(targets), m)
     if dtype == np.float64:
         out[:, -1] = 0
     elif formula.kind == RBF:
         # Each rounding of the sum a·b moves the exponent by up to u γ (|a|² + |b|²); `exp2` and the sums add their own.
         norms = A.norms[targets] + B.norms[source].max()
-        out[:, -1] *= 2.0**-24 * (SUMMED + 100 + (_most_values(B, source) + 10) * formula.gamma * norms)
-        out[:, -1] += slack
+        summed = CHUNK + 4 if columns == 1 and m == len(W.row) else 2 * SUMMED
+        out[:, -1] *= 2.0**-24 * (summed + 10 + (_most_values(B, source) + 10) * formula.gamma * norms)
+        out[:, -1] += slack + 2.0**-79 * size.sum()
     else:
         out[:, -1] = np.inf
     return out
-
-
-COUNT = {4: 0, 8: 0, "gram": 0}
 
 
 def tile_gram(formula: Formula, A: Rows, rows: np.ndarray, K: np.ndarray) -> None:
     """Fill the flat array K with K(A[rows], A[rows]), each row padded to whole vectors."""
     mirrored = A.row_cost() > 3  # otherwise an entry is cheaper to compute again than to copy
     most = _most_values(A, rows) if A.width > WIDEST_PANEL else A.width
-    COUNT["gram"] += len(rows) ** 2
 
     def run(start: int, stop: int) -> None:
         _gram(formula, A, rows, start, stop, mirrored, Tile.for_rows(A, most), K)

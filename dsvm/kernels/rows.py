@@ -134,7 +134,12 @@ class Frame:
         if sparse.issparse(sample) and width > WIDEST_CENTRED and not dense:
             return cls(None, True, sample.nnz / n, 0.0, float(sample.multiply(sample).sum(axis=1).max()))
         X = np.asarray(sample.toarray() if sparse.issparse(sample) else sample, float)
-        centre = np.partition(X[:: n // 64 + 1], middle := n // (n // 64 + 1) // 2, axis=0)[middle] if centred else None
+        centre = None
+        if centred:
+            few = X[:: n // 64 + 1]
+            centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
+            zeros = (few == 0).sum(axis=0)  # where zero is a common value it is a fair centre, and keeps rows sparse
+            centre[(zeros > len(few) / 8) & (zeros >= (few == centre).sum(axis=0))] = 0
         X = X if centre is None else X - centre
         values, steps = np.count_nonzero(X) / n, X - X[np.arange(n) - n // 3]
         norms, distances = np.sort(np.einsum("ij,ij->i", X, X)), np.sort(np.einsum("ij,ij->i", steps, steps))

@@ -1,7 +1,6 @@
 """The node solver: SMO on working sets, narrowing to the variables that can still move."""
 
 import math
-import os
 import time
 from dataclasses import dataclass
 
@@ -9,12 +8,11 @@ import numpy as np
 
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.solver.smo import smo
+from dsvm.solver.smo import LARGEST_BLOCK, smo
 from dsvm.solver.variables import Variables, kkt_gap
 
-BLOCK = int(os.environ.get("BLOCK", 512))
-SHRINK_BELOW = float(os.environ.get("SHRINK", 0.6))
-REL = float(os.environ.get("REL", 0.1))
+BLOCK = 1024  # variables in a working set; its float32 Gram matrix stays near the second-level cache
+SHRINK_BELOW = 0.6  # of the variables can still move
 NONE = np.empty(0, np.int64)
 
 
@@ -24,6 +22,7 @@ class Budget:
 
     steps: float = math.inf
     deadline: float = math.inf
+    gram_bytes: float = math.inf
     spent: int = 0
 
     def is_left(self) -> bool:
@@ -49,6 +48,10 @@ def working_set(violations: np.ndarray, size: int, free: np.ndarray, turn: int) 
 
 def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, budget: Budget) -> None:
     """Optimise `v`, whose variables stand on `A[rows]`, until its KKT gap is below `tol`. Updates β and pull."""
+    # The dearer a kernel entry, the larger a node that is better solved on its whole Gram matrix, computed once.
+    whole = max(
+        BLOCK, min(1.75 * BLOCK * A.row_cost() ** 0.5, LARGEST_BLOCK, (budget.gram_bytes / A.data.itemsize) ** 0.5)
+    )
     free, slack = NONE, tol
     while budget.is_left():
         extremes = v.extremes()
@@ -72,8 +75,11 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
                 if budget.spent == spent:
                     return
                 continue
-            where, goal = working_set(violations, BLOCK, free, spent), max(tol / 2, REL * gap)
-        steps = min(budget.steps - spent, 20 * BLOCK if v.size > BLOCK else 200_000)
+            if v.size <= whole:
+                where, goal = np.arange(v.size), tol * 0.9
+            else:
+                where, goal = working_set(violations, BLOCK, free, spent), max(tol / 2, 0.1 * gap)
+        steps = min(budget.steps - spent, 20 * BLOCK if v.size > whole else 200_000)
         beta, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
         if not steps:  # rounding hides the violation from this precision
             return

@@ -59,7 +59,7 @@ def test_every_formulation_on_a_cluster(form, client):
 def test_fitted_attributes(form, container):
     name, options, make = FORMS[form]
     X, y = make()
-    X, options = container(X), options | {"tol": 1e-9}
+    X, options = container(X), options | {"tol": 1e-6}
     for kernel, attributes in {
         "rbf": "support_ support_vectors_ n_support_ dual_coef_ intercept_",
         "linear": "coef_",
@@ -76,7 +76,7 @@ def test_random_problems(seed, monkeypatch):
     """Small caps make these small problems take every path: working sets, merges, feedback and a capped root."""
     rng = np.random.default_rng(seed)
     monkeypatch.setattr("dsvm.cascade.plan.ROOT_ROWS", int(rng.choice([64, 200, 10_000])))
-    monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", int(rng.choice([48, 512])))
+    monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", int(rng.choice([48, 1024])))
     X, y = blobs(int(rng.integers(20, 700)), int(rng.integers(2, 12)), seed=seed, spread=rng.uniform(0.2, 1.5))
     options = {"kernel": str(rng.choice(["linear", "poly", "rbf"])), "C": 10 ** rng.uniform(-2, 1), "coef0": 1.0}
     ours = dsvm.SVC(partitions=int(rng.integers(1, 12)), **options).fit(X, y)

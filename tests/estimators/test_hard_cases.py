@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import tracemalloc
@@ -179,10 +180,14 @@ def test_wide_sparse_rows_are_never_made_dense_and_refits_leak_nothing(kernel):
     try:
         model.fit(X, y).predict(X)
         assert tracemalloc.get_traced_memory()[1] < 100e6
-        held = [model.fit(small, labels) and tracemalloc.get_traced_memory()[0] for _ in range(300)]
+        held = []
+        for _ in range(2):
+            assert all(model.fit(small, labels).certificate_.converged for _ in range(500))
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert min(held[-50:]) - min(held[50:100]) < 200_000
+    assert held[1] - held[0] < 50_000
 
 
 def test_read_only_arrays():

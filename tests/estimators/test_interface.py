@@ -1,6 +1,8 @@
 import dataclasses
+import os
 import pickle
 import signal
+import threading
 
 import numpy as np
 import pandas as pd
@@ -74,7 +76,7 @@ def test_bad_parameters_are_named(options, message):
 @pytest.mark.parametrize("partitions", [1, 4])
 @pytest.mark.parametrize("limit", [{"max_iter": 200}, {"max_iter": 1}, {"max_time": 0}])
 def test_a_limit_gives_a_usable_unconverged_model(limit, partitions):
-    X, y = blobs(2000)
+    X, y = blobs(2000, spread=0.5)
     with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
         model = dsvm.SVC(partitions=partitions, **limit).fit(X, y)
     assert (
@@ -97,14 +99,13 @@ def test_a_deadline_inside_a_sweep_claims_nothing(monkeypatch):
 
 def test_ctrl_c_ends_a_fit():
     def interrupt(status):
-        if status.phase == "leaves":
-            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        if status.phase == "leaves" and not status.done:
+            threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
 
-    model, handler = dsvm.SVC(C=1e4, partitions=4), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    model, handler = dsvm.SVC(C=1e4, partitions=4), signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*blobs(60_000, spread=0.1), progress=interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, handler)
+    signal.signal(signal.SIGINT, handler)
     assert not hasattr(model, "support_") and model.fit(*blobs(50)).certificate_.converged
 
 
