@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit
+import numba
+
+njit: Any = numba.njit  # its stubs leave out the options used here
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

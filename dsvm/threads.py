@@ -66,7 +66,7 @@ class Team:
 
     def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         results: list[Any] = [None] * len(items)
-        counter, helpers, failures = itertools.count(), [], []
+        counter, helpers, failures = itertools.count(), list[Any](), list[Exception]()
 
         def work() -> None:
             try:

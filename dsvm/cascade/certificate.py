@@ -57,7 +57,8 @@ class Summary(NamedTuple):
 
     @classmethod
     def unknown(cls) -> "Summary":
-        return cls(*np.full((2, GROUPS, 2), np.finfo(float).max), np.full((GROUPS, SLACK + 1), np.nan))
+        extremes = np.full((GROUPS, 2), np.finfo(float).max)
+        return cls(extremes, extremes, np.full((GROUPS, SLACK + 1), np.nan))
 
     @classmethod
     def join(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -74,7 +75,7 @@ class Summary(NamedTuple):
         return float(self.totals[0, what] + self.totals[1, what])
 
     def levels(self) -> np.ndarray:
-        """Each group's multiplier, by LIBSVM's rule: the free variables' mean pull, else the middle of what is allowed."""
+        """Each group's multiplier, as in LIBSVM: the free variables' mean pull, else the middle of what is allowed."""
         levels = np.zeros(GROUPS)
         for group, ((up, down), totals) in enumerate(zip(self.extremes.tolist(), self.totals.tolist(), strict=True)):
             ends = [end for end in (up, -down) if math.isfinite(end)]
@@ -88,7 +89,7 @@ class Summary(NamedTuple):
 
 @bare
 def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
-    """SLACK is primal - dual: what each variable would gain by its best move, with its group's sum priced at its level."""
+    """SLACK is primal - dual: what each variable gains by its best move, with its group's sum priced at its level."""
     for i in range(len(v.beta)):
         beta, group, low, high = v.beta[i], v.group[i], v.low[i], v.high[i]
         excess = v.pull[i] - levels[group]

@@ -1,7 +1,7 @@
 """The executor on Dask futures.
 
-Every task that leaves its result on a worker is a pure function of rows and of numbers that the driver sent, so Dask can
-recompute it when a worker dies. The results of solves go back to the driver and are never replayed.
+Every task that leaves its result on a worker is a pure function of rows and of numbers that the driver sent, so Dask
+can recompute it when a worker dies. The results of solves go back to the driver and are never replayed.
 """
 
 import logging

@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -65,6 +65,7 @@ class Layout:
         self.classes = self.census.tally.classes if classify else None
         self.fingerprint = f"{self.census.digest:016x}-{self.census.n_rows}x{self.census.sample.X.shape[1]}"
         self.partitions: list[Ref] = []
+        self._divide: Callable[[], tuple[list[Ref], list[int]]]
 
     def _pieces(self, max_bytes: float) -> list[Ref]:
         assert not isinstance(self.data, Block)
@@ -85,7 +86,8 @@ class Layout:
         count = min(count, census.n_rows)
         fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
         if isinstance(self.data, Block):
-            self._divide = partial(self._place, self.data, count, by_locality)
+            self._divide = partial(self._place, self.data, count, by_locality
+            )
         elif not by_locality:
             self._divide = self._in_place
         else:
@@ -171,7 +173,7 @@ class Layout:
 
 
 class Workspace:
-    """The folder for partitions and checkpoints: `work_dir`, locked against other runs, or a temporary one on demand."""
+    """The folder for partitions and checkpoints: `work_dir`, locked against other runs, or else a temporary one."""
 
     def __init__(self, location: Location | None, stack: ExitStack) -> None:
         self.location, self._stack = location, stack

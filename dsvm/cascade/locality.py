@@ -86,7 +86,7 @@ def _arrange(Z: Any, order: Any, start: int, stop: int, smallest: int, sums: Any
                 index = order[i]
                 order[i], order[middle] = order[middle], index
                 middle += Z[index, widest] < mean
-            if middle == start or middle == stop:
+            if not start < middle < stop:
                 middle = (start + stop) // 2
             stack[depth], depth = middle, depth + 1
         else:

@@ -10,7 +10,7 @@ LARGEST_MESSAGE = 64e6
 
 
 def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
-    """The most that a task on one partition holds: its rows as stored, twice as prepared in float64, and its sources."""
+    """The most that a partition's task holds: its rows as stored, twice as prepared in float64, and its sources."""
     return SOLVER_BYTES + rows * (stored_row_bytes + 2 * row_bytes + 24 * columns + VARIABLE_BYTES) + 2 * source_bytes
 
 

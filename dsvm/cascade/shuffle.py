@@ -100,7 +100,7 @@ class Shuffle:
         start = self.executor.start
         dealt = start([Task("partition", _deal, (piece, self.split, self.sketch)) for piece in self.pieces])
         counts = np.array(self.executor.run([Task("partition", _sizes, (ref,)) for ref in dealt]))
-        tasks, sizes = [], []
+        tasks, sizes = [], list[int]()
         for cuts in _cuts(counts, self.n_partitions, self.most_rows):
             fragments = start([Task("partition", _cut, (dealt[cut[0]], cut)) for cut in cuts])
             tasks.append(Task("partition", _hold, (fragments, self.sketch, self.classes, sum(sizes))))

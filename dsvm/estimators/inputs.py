@@ -158,11 +158,11 @@ def lazily(method: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> An
     if hasattr(X, "map_partitions"):
         parts, sizes = X.to_delayed(), X.map_partitions(len).compute()
     elif library_of(X) == "zarr":
-        pieces = lazy_source(X, None, None).pieces(32_000_000)
+        pieces: Any = lazy_source(X, None, None).pieces(32_000_000)
         parts, sizes = (
             [dask.delayed(p.load, traverse=False)().X for p in pieces],
             [p.span[1] - p.span[0] for p in pieces],
-        )  # type: ignore[attr-defined]
+        )
     else:
         X = X.rechunk({1: -1})
         parts, sizes = X.to_delayed().ravel(), X.chunks[0]

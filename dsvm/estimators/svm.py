@@ -46,17 +46,17 @@ class Outputs:
     @classmethod
     def of(cls, solution: Solution, problems: Sequence[Problem], which: range) -> "Outputs":
         records, intercept, support = [], np.empty(len(which)), [solution.support[q] for q in which]
-        for column, q in enumerate(which):
+        for i, q in enumerate(which):
             found = solution.summaries[q]
-            unit, intercept[column], width = problems[q].formulation.scaling(solution.levels[q])
-            free = int(np.count_nonzero(support[column].is_free()))
+            unit, intercept[i], width = problems[q].formulation.scaling(solution.levels[q])
+            free = int(np.count_nonzero(support[i].is_free()))
             records.append(
                 (
                     unit,
                     found.total(OBJECTIVE),
                     found.total(NORM),
                     free,
-                    support[column].size - free,
+                    support[i].size - free,
                     solution.steps[q],
                     width,
                 )

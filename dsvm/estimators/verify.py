@@ -47,7 +47,7 @@ def _examine(piece: Any, shared: tuple[Model, list[Problem], list[Guess], np.nda
             np.copyto(v.beta, bound, where=np.abs(v.beta - bound) <= 1e-14 * np.abs(v.beta))
         v.pull[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
         summaries.append(Summary.of(v, levels=levels[q]))
-        matched += np.count_nonzero(v.beta)
+        matched += int(np.count_nonzero(v.beta))
     rows = np.isin(block.ids, model.ids).nonzero()[0]
     return summaries, matched, block.ids[rows], _signatures(block.X[rows])
 

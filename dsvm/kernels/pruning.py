@@ -1,7 +1,7 @@
 """Skip the RBF terms that a bounding box proves negligible.
 
-Source rows are tested against the box of a tile of targets at two levels: the boxes of whole groups first, then the rows
-of each group that is near enough. A group is one vector's worth of consecutive sources, so locality order matters.
+Source rows are tested against the box of a tile of targets at two levels: the boxes of whole groups first, then the
+rows of each group that is near enough. A group is one vector's worth of consecutive sources, so their order matters.
 """
 
 from typing import Any, NamedTuple

@@ -9,13 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba.extending
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
+config: Any = numba.config
+intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 WIDE = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
 VECTOR_BYTES = 256 if WIDE else 128
 INDEX_BITS = 12  # of a value's mantissa, which `tag` gives up

@@ -56,7 +56,7 @@ class Tile(NamedTuple):
 
 @step
 def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> int:
-    """Put `targets[first:]` in the panel, repeating the last in spare lanes, or take them out. Returns the slots used."""
+    """Put `targets[first:]` in the panel, the last in any spare lanes, or take them out. Returns the slots used."""
     n, narrowed = np.uint64(lanes(A.data)), A.is_sparse and A.width > WIDEST_PANEL
     used = 1 if narrowed else A.width
     if erase and not narrowed and (not A.is_sparse or A.width < 256):
@@ -64,7 +64,7 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
             store(tile.panel, k * lanes(A.data), full(A.data, 0))
         return used
     for lane in range(n):
-        row = targets[min(first + np.int64(lane), len(targets) - 1)]
+        row = targets[min(first + int(np.int64(lane)), len(targets) - 1)]
         start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1])
         tile.norms[lane] = A.norms[row]
         if not A.is_sparse:

@@ -1,4 +1,4 @@
-"""From one decision value per pair of classes to votes and probabilities. A positive value favours the earlier class."""
+"""From a decision value per class pair to votes and probabilities. A positive value favours the earlier class."""
 
 from typing import Any
 

@@ -30,7 +30,7 @@ class Budget:
 
 
 def working_set(violations: np.ndarray, size: int, free: np.ndarray, turn: int) -> np.ndarray:
-    """Up to half from the last set's `free` variables, and the worst violators of each side. Overwrites `violations`."""
+    """Up to half from the last set's `free` variables, and the worst violators of each side."""
     worst = violations.argmax(axis=1)
     if len(free) > size // 2:
         free = np.random.default_rng(turn).permutation(free)[: size // 2]

@@ -41,7 +41,7 @@ class Formulation:
         return (0.0,)
 
     def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
-        """From each group's level of pull: what β is divided by to give the model, the intercept, and the half-width."""
+        """From each group's level of pull: the model's unit of β, its intercept, and half the levels' difference."""
         first, second = float(levels[0]), float(levels[len(self.sums()) - 1])
         return 1.0, (first + second) / 2, (second - first) / 2
 

@@ -64,8 +64,9 @@ def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, to
         bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * stride + j], FLATTEST)
         top, bottom = v.high[where[i]], v.low[where[j]]
         move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
-        beta[i] = top if move >= (top - beta[i]) * (1 - 1e-13) else beta[i] + move
-        beta[j] = bottom if move >= (beta[j] - bottom) * (1 - 1e-13) else beta[j] - move
+        dust = 1e-12 * max(move, abs(beta[i]), abs(beta[j]))  # what rounding leaves must not make a variable free
+        beta[i] = top if top - beta[i] - move <= dust else beta[i] + move
+        beta[j] = bottom if beta[j] - bottom - move <= dust else beta[j] - move
         work[rise + i], work[fall + i] = BARRED * (beta[i] >= top), 0
         work[rise + j], work[fall + j] = 0, BARRED * (beta[j] <= bottom)
         steps, settled = steps + 1, 0

@@ -73,11 +73,12 @@ def test_a_worker_is_killed(phase, kind, own_client, undisturbed, tmp_path, monk
     assert_same(model, undisturbed)
 
 
-def test_workers_arrive_late(undisturbed):
+def test_workers_arrive_late(undisturbed, tmp_path):
     with local_client(n_workers=0) as client:
         threading.Timer(0.5, client.cluster.scale, [1]).start()
-        grow = once("merging", lambda: (client.cluster.scale(2), client.wait_for_workers(2)))
-        model = dsvm.SVC(partitions=8).fit(da.from_array(X, (500, 6)), y, client=client, progress=grow)
+        grow = once("partitioning", lambda: (client.cluster.scale(2), client.wait_for_workers(2)))
+        stored = zarr.create_array(tmp_path / "X", data=X, chunks=(500, 6))
+        model = dsvm.SVC(partitions=8, work_dir=tmp_path / "work").fit(stored, y, client=client, progress=grow)
     assert len({timing.worker for timing in model.run_.timings}) == 2
     assert_same(model, undisturbed)
 

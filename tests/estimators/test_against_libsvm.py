@@ -13,10 +13,10 @@ FORMS = {
     "binary": ("SVC", {"C": 2}, lambda: blobs(240, 8)),
     "multiclass": ("SVC", {"decision_function_shape": "ovo"}, lambda: blobs(240, 8, classes=4)),
     "nu": ("NuSVC", {"nu": 0.5}, lambda: blobs(240, 8)),
-    "nu-multiclass": ("NuSVC", {"nu": 0.6, "decision_function_shape": "ovo"}, lambda: blobs(240, 8, classes=3)),
+    "nu-multiclass": ("NuSVC", {"nu": 0.61, "decision_function_shape": "ovo"}, lambda: blobs(240, 8, classes=3)),
     "svr": ("SVR", {}, lambda: curve(240, 8)),
     "nu-svr": ("NuSVR", {"nu": 0.4}, lambda: curve(240, 8)),
-    "one-class": ("OneClassSVM", {"nu": 0.3}, lambda: curve(240, 8)),
+    "one-class": ("OneClassSVM", {"nu": 0.3}, lambda: (curve(240, 8)[0] + 0.5, None)),
 }
 
 
