@@ -30,3 +30,8 @@ def step(function: Callable[..., Any]) -> Any:
 def bare(function: Callable[..., Any]) -> Any:
     """Like `compiled`, for hot loops that allocate nothing: arrays are then not reference-counted."""
     return compiled(function, _nrt=False)
+
+
+def reordered(function: Callable[..., Any]) -> Any:
+    """Like `bare`, for sums that may be added up in any order, which lets them vectorise."""
+    return compiled(function, _nrt=False, fastmath={"reassoc", "contract"})

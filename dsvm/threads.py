@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
 
@@ -65,45 +66,58 @@ class Team:
             self.idle += change
 
     def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        results: list[Any] = [None] * len(items)
-        counter, helpers, failures = itertools.count(), list[Any](), list[Exception]()
-
-        def work() -> None:
-            try:
-                while not failures and (i := next(counter)) < len(items):
-                    self.check()
-                    if self.idle > 0 and i + 1 < len(items):
-                        recruit()
-                    results[i] = function(items[i])
-            except Exception as error:
-                failures.append(error)
-
-        def assist() -> None:
-            _local.team = self
-            work()
-            self._count_idle(1)
-
-        def recruit() -> None:
-            with self._lock:
-                if self.idle > 0:
-                    self.idle -= 1
-                    self._pool = self._pool or ThreadPoolExecutor(4 * self.size, "dsvm")
-                    helpers.append(self._pool.submit(assist))
-
+        job = _Job(function, items, [None] * len(items))
         try:
-            work()
-            if helpers:
+            self._work(job)
+            if job.helpers:
                 self._count_idle(1)
-                for helper in helpers:  # the list grows while helpers recruit
+                for helper in job.helpers:  # the list grows while helpers recruit
                     wait([helper])
                 self._count_idle(-1)
         except BaseException:  # Ctrl-C: the helpers stop at their next check
             if self.size > 1:
                 self.deadline = -math.inf
             raise
-        if failures:
-            raise failures[0]
-        return results
+        if job.failures:
+            raise job.failures[0]
+        return job.results
+
+    def _work(self, job: "_Job") -> None:
+        try:
+            while not job.failures and (i := next(job.counter)) < len(job.items):
+                self.check()
+                if self.idle > 0 and i + 1 < len(job.items):
+                    self._recruit(job)
+                job.results[i] = job.function(job.items[i])
+        except Exception as error:
+            job.failures.append(error)
+
+    def _recruit(self, job: "_Job") -> None:
+        with self._lock:
+            if self.idle > 0:
+                self.idle -= 1
+                self._pool = self._pool or ThreadPoolExecutor(4 * self.size, "dsvm")
+                job.helpers.append(self._pool.submit(self._assist, job))
+
+    def _assist(self, job: "_Job") -> None:
+        _local.team = self
+        try:
+            self._work(job)
+        except BaseException as error:
+            job.failures.append(error)
+        self._count_idle(1)
+
+
+@dataclass
+class _Job:
+    """It forms no reference cycle, so the arrays that its function holds are freed as soon as it ends."""
+
+    function: Callable[[Any], Any]
+    items: Sequence[Any]
+    results: list[Any]
+    counter: Iterator[int] = field(default_factory=itertools.count)
+    helpers: list[Any] = field(default_factory=list)
+    failures: list[BaseException] = field(default_factory=list)
 
 
 _ALONE = Team()

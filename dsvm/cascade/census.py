@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dsvm.data.blocks import Block, matrix_bytes
 from dsvm.errors import InputError
-from dsvm.jit import compiled
+from dsvm.jit import compiled, reordered
 from dsvm.threads import team
 
 MOST_CLASSES = 1000
@@ -23,15 +23,13 @@ def scrambled(ids: np.ndarray) -> np.ndarray:
     return (ids.astype(np.uint64) * _GOLDEN >> np.uint64(11)) * 2.0**-53
 
 
+@reordered
 def _sums(values: np.ndarray, origin: float) -> tuple[float, float]:
     total = squares = 0.0
     for i in range(len(values)):
         total += values[i] - origin
         squares += (values[i] - origin) ** 2
     return total, squares
-
-
-_sums_of = compiled(_sums, fastmath={"reassoc", "contract"})
 
 
 @compiled
@@ -75,7 +73,7 @@ class Moments:
     def of(cls, values: np.ndarray) -> "Moments":
         if not len(values):
             return cls(0, 0.0, 0.0)
-        total, squares = _sums_of(values, float(values[0]))
+        total, squares = _sums(values, float(values[0]))
         return cls(len(values), float(values[0]) + total / len(values), squares - total * total / len(values))
 
     def __add__(self, other: "Moments") -> "Moments":

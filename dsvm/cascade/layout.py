@@ -86,8 +86,7 @@ class Layout:
         count = min(count, census.n_rows)
         fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
         if isinstance(self.data, Block):
-            self._divide = partial(self._place, self.data, count, by_locality
-            )
+            self._divide = partial(self._place, self.data, count, by_locality)
         elif not by_locality:
             self._divide = self._in_place
         else:

@@ -11,7 +11,7 @@ LARGEST_MESSAGE = 64e6
 
 def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
     """The most that a partition's task holds: its rows as stored, twice as prepared in float64, and its sources."""
-    return SOLVER_BYTES + rows * (stored_row_bytes + 2 * row_bytes + 24 * columns + VARIABLE_BYTES) + 2 * source_bytes
+    return SOLVER_BYTES + rows * (stored_row_bytes + 2 * row_bytes + 24 * columns + VARIABLE_BYTES) + source_bytes
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Plan:
     @property
     def message_bytes(self) -> float:
         """The rows that a task may receive at once, beside its own."""
-        return min(self.memory / 6, LARGEST_MESSAGE)
+        return min(self.memory / 2.5, LARGEST_MESSAGE)
 
     @property
     def root_rows(self) -> int:
-        return int(max(16, min(ROOT_ROWS, self.memory / 3 / (self.row_bytes + VARIABLE_BYTES))))
+        return int(max(16, min(ROOT_ROWS, self.memory / 2 / (self.row_bytes + VARIABLE_BYTES))))
 
     def partition_rows(self, columns: int) -> int:
         fixed, one = (task_bytes(n, self.stored_row_bytes, self.row_bytes, columns, self.message_bytes) for n in (0, 1))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.jit import bare, compiled, step
+from dsvm.jit import bare, compiled, reordered, step
 from dsvm.kernels.pruning import Boxes, bound, shortfall
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.kernels.simd import full, lanes, lanes_of, load, store
@@ -178,7 +178,9 @@ def tile_gram(formula: Formula, A: Rows, rows: np.ndarray, K: np.ndarray) -> Non
     _share_out(run, A, len(rows), len(rows))
 
 
-def _linear(A: Rows, targets: np.ndarray, B: Rows, W: Weights, normal: np.ndarray, out: np.ndarray) -> None:
+@reordered
+def linear_product(A: Rows, targets: np.ndarray, B: Rows, W: Weights, normal: np.ndarray, out: np.ndarray) -> None:
+    """out = A[targets] @ (Bᵀ W), by way of the normal vectors Bᵀ W."""
     for j in range(len(W.row)):
         start, stop, w = np.uint64(B.indptr[W.row[j]]), np.uint64(B.indptr[W.row[j] + 1]), normal[W.column[j]]
         for k in range(stop - start):
@@ -190,7 +192,3 @@ def _linear(A: Rows, targets: np.ndarray, B: Rows, W: Weights, normal: np.ndarra
             for k in range(stop - start):
                 total += w[np.uint64(A.indices[start + k]) if A.is_sparse else k] * A.data[start + k]
             out[i, column] = total
-
-
-linear_product = compiled(_linear, _nrt=False, fastmath={"reassoc", "contract"})
-"""out = A[targets] @ (Bᵀ W), by way of the normal vectors Bᵀ W."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dsvm.jit import bare
+from dsvm.jit import bare, reordered
 from dsvm.threads import scratch, team
 
 SPARSE_BELOW = 0.35  # density under which the sparse product is the faster one
@@ -106,7 +106,7 @@ def _compress(X: np.ndarray, where: np.ndarray, centre: np.ndarray, data: Any, i
         indptr[i + 1] = size
 
 
-@bare
+@reordered
 def _squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         total = 0.0
@@ -169,7 +169,8 @@ class Frame:
 
     def _dense(self, X: Any, out: np.ndarray) -> None:
         X = X.toarray() if sparse.issparse(X) else X
-        np.subtract(X, 0.0 if self.centre is None else self.centre, out=out, casting="same_kind")
+        centre = 0.0 if self.centre is None else self.centre.astype(np.result_type(X, out))  # it is made of X's values
+        np.subtract(X, centre, out=out, casting="same_kind")
 
     def _sparse(self, X: Any, where: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if sparse.issparse(X) or not (X.flags.carray and X.dtype == float):  # one layout, so one compilation

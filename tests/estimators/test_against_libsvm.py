@@ -88,7 +88,7 @@ def test_random_problems(seed, monkeypatch):
     assert objective == pytest.approx(best, rel=1e-5)
     assert objective / (1 - ours.certificate_.relative_duality_gap) >= best * (1 - 1e-9)
     objectives = np.array([status.objective for status in ours.run_.history])
-    assert (np.diff(objectives) >= -1e-6 * objective).all()
+    assert (np.diff(objectives) >= -1e-5 * objective).all()  # between checks they are float32 estimates
 
 
 @pytest.mark.parametrize("shape", ["ovr", "ovo"])
