@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import multiprocessing
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +36,8 @@ def usable_cores(n_jobs: int | None = None) -> int:
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, _system_cores() + 1 + n_jobs)
     limit = os.environ.get("OMP_NUM_THREADS", "")
+    if "distributed.nanny" in sys.modules and multiprocessing.parent_process() is None:
+        limit = ""  # starting a LocalCluster writes its workers' limit into this process's environment too
     return min(_system_cores(), int(limit)) if limit.isdigit() and int(limit) else _system_cores()
 
 
@@ -41,7 +45,7 @@ class Team:
     """Threads that help whoever calls `map` while some are idle, so that nested calls never oversubscribe."""
 
     def __init__(self, size: int = 1, deadline: float = math.inf) -> None:
-        self.size, self.deadline, self.idle = size, deadline, size - 1
+        self.size, self.deadline, self.idle, self.is_stopped = size, deadline, size - 1, False
         self._lock = threading.Lock()
         self._pool: ThreadPoolExecutor | None = None
 
@@ -58,7 +62,7 @@ class Team:
                 self._pool = None
 
     def check(self) -> None:
-        if time.time() > self.deadline:
+        if self.is_stopped or time.time() > self.deadline:
             raise OutOfTime
 
     def _count_idle(self, change: int) -> None:
@@ -75,8 +79,7 @@ class Team:
                     wait([helper])
                 self._count_idle(-1)
         except BaseException:  # Ctrl-C: the helpers stop at their next check
-            if self.size > 1:
-                self.deadline = -math.inf
+            self.is_stopped = self is not _ALONE
             raise
         if job.failures:
             raise job.failures[0]

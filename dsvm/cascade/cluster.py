@@ -45,7 +45,7 @@ def _perform(token: str, sharers: int, deadline: float, function: Callable[..., 
 def _stop(token: str) -> None:
     for team, owner in list(_teams.items()):
         if owner == token:
-            team.deadline = -math.inf
+            team.is_stopped = True
 
 
 def _inspector() -> Callable[..., Any]:

@@ -108,4 +108,5 @@ def open_cluster(settings: Cluster) -> Iterator[Callable[[], Any]]:
         logger = logging.getLogger(distributed.__name__)  # dsvm explains failures itself, once
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL + 1)
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL + 1)  # an interrupted gather logs each of its futures
         yield (_join if settings.is_external else _embed)(settings, stack)
