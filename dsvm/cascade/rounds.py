@@ -86,6 +86,17 @@ class Rounds:
         self.v.beta[:], self.v.pull[:] = beta, pull
         self.gap = kkt_gap(self.v.extremes())
 
+    def _leaves(self, count: int) -> list[np.ndarray]:
+        """Runs of neighbours. A leaf keeps its own Σβ, so while the leaves disagree on the level of pull, each is made
+        of four runs from anywhere: weight then moves between regions without passing through the root."""
+        v, runs = self.v, np.array_split(np.arange(self.v.size), 4 * count)
+        free = v.is_free() & (v.group == 0)
+        levels = [v.pull[run][free[run]].mean() for run in np.array_split(np.arange(v.size), count) if free[run].any()]
+        order = np.arange(4 * count)
+        if levels and np.ptp(levels) > 0.1 * self.gap:
+            order = np.random.default_rng(self.steps).permutation(order)
+        return [np.concatenate([runs[i] for i in np.sort(four)]) for four in order.reshape(count, 4)]
+
     def _feedback(self, tol: float) -> Steps:
         """Every leaf improves its own variables at once; a small QP then weighs their proposals."""
         v, slots = self.v, self.plan.slots
@@ -93,15 +104,15 @@ class Rounds:
         count = max(count, min(-(-count // slots) * slots, v.size // 512))
         if not (allowance := self.allowance(tol, count)):
             return
-        cuts = np.arange(count + 1) * v.size // count
-        solved = yield [self._solve("feedback", slice(*cuts[i : i + 2]), allowance) for i in range(count)]
-        proposal, columns = np.concatenate([beta for beta, _, _ in solved]), min(count, MOST_STEP_SIZES)
-        self.steps += sum(steps for _, _, steps in solved)
-        change, column = proposal - v.beta, np.repeat(np.arange(count) * columns // count, np.diff(cuts))
+        leaves = self._leaves(count)
+        solved = yield [self._solve("feedback", where, allowance) for where in leaves]
+        proposal, column, columns = np.empty(v.size), np.empty(v.size, np.int64), min(count, MOST_STEP_SIZES)
+        for i, (where, (beta, _, steps)) in enumerate(zip(leaves, solved, strict=True)):
+            proposal[where], column[where], self.steps = beta, i * columns // count, self.steps + steps
+        change = proposal - v.beta
         U = yield from self._effect(change, column, columns, tol)
-        starts = column.searchsorted(np.arange(columns))
-        H = np.add.reduceat(U * change[:, None], starts)
-        t = step_sizes(np.add.reduceat(change * v.pull, starts), (H + H.T) / 2)
+        H = np.array([np.bincount(column, change * u) for u in U.T])
+        t = step_sizes(np.bincount(column, change * v.pull), (H + H.T) / 2)
         beta = np.where(t[column] == 1, proposal, np.clip(v.beta + t[column] * change, v.low, v.high))
         self._commit(beta, v.pull - np.einsum("ij,j->i", U, t))
 
