@@ -10,8 +10,8 @@ LARGEST_MESSAGE = 64e6
 
 
 def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
-    """The most that a partition's task holds: its rows as stored, twice as prepared in float64, and its sources."""
-    return SOLVER_BYTES + rows * (stored_row_bytes + 2 * row_bytes + 24 * columns + VARIABLE_BYTES) + source_bytes
+    """The most that a partition's task holds: its rows as stored, as prepared in float64, and its sources."""
+    return SOLVER_BYTES + rows * (stored_row_bytes + 1.25 * row_bytes + 24 * columns + VARIABLE_BYTES) + source_bytes
 
 
 @dataclass(frozen=True)
