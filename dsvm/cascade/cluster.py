@@ -117,14 +117,15 @@ class ClusterExecutor(Executor):
         batch = next(self.batches)
         self.team.check()
         settings = self.token, -(-len(tasks) // max(len(self._threads), 1)), self.deadline
+        seats, futures = sorted((k, w) for w, threads in self._threads.items() for k in range(threads)), []
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return [
-                self.client.submit(
-                    _perform, *settings, function, *arguments, key=(f"dsvm-{phase}-{self.token}", batch, i)
-                )
-                for i, (phase, function, arguments) in enumerate(tasks)
-            ]
+            for i, (phase, function, arguments, spread) in enumerate(tasks):
+                options: dict[str, Any] = {"key": (f"dsvm-{phase}-{self.token}", batch, i)}
+                if spread and len(tasks) > 1 and seats:
+                    options |= {"workers": [seats[i % len(seats)][1]], "allow_other_workers": True}
+                futures.append(self.client.submit(_perform, *settings, function, *arguments, **options))
+        return futures
 
     def run(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Any]:
         futures = self.start(tasks)

@@ -19,6 +19,7 @@ class Task(NamedTuple):
     phase: str
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+    spread: bool = False  # deal it out evenly, even if its small inputs all lie on one worker
 
 
 class Timing(NamedTuple):

@@ -107,7 +107,7 @@ class Layout:
         self.journal.report("partitioning")
         self.partitions, sizes = self._divide()
         if self._fits and isinstance(self.partitions[0], Stored):
-            self.partitions = self.executor.start([Task("partition", Stored.open, (p,)) for p in self.partitions])
+            self.partitions = self.executor.start([Task("partition", Stored.open, (p,), True) for p in self.partitions])
         self.starts, self.sizes = np.cumsum([0, *sizes[:-1]]), sizes
 
     @property

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.census import scrambled
 from dsvm.data.blocks import Block
 from dsvm.jit import bare
 from dsvm.threads import team
@@ -97,36 +96,33 @@ def _arrange(Z: Any, order: Any, start: int, stop: int, smallest: int, sums: Any
 
 @dataclass(frozen=True)
 class Split:
-    """A tree that routes rows to `regions` of about equal size. It splits at sampled quantiles; ids break ties."""
+    """The top of such a tree, learnt from a sample, which routes rows to regions.
 
-    regions: int
+    It splits at the mean, not the median: a median would cut through the equal values of a one-hot column at random.
+    """
+
     column: int = 0
-    threshold: tuple[float, float] = (0.0, 0.0)
+    threshold: float = 0.0
     children: tuple["Split", ...] = ()
 
     @classmethod
-    def learn(cls, Z: np.ndarray, ids: np.ndarray, regions: int) -> "Split":
+    def learn(cls, Z: np.ndarray, regions: int) -> "Split":
         if regions == 1 or len(Z) < 2:
-            return cls(1)
+            return cls()
         with np.errstate(all="ignore"):
             column = int(Z.var(axis=0).argmax())
-        order, cut = np.lexsort((_tie_breaker(ids), Z[:, column])), max(1, len(Z) * (regions // 2) // regions)
-        sides = (order[:cut], regions // 2), (order[cut:], regions - regions // 2)
-        children = tuple(cls.learn(Z[side], ids[side], count) for side, count in sides)
-        threshold = float(Z[order[cut], column]), float(_tie_breaker(ids[order[cut : cut + 1]])[0])
-        return cls(sum(child.regions for child in children), column, threshold, children)
+            left = Z[:, column] < (threshold := float(Z[:, column].mean()))
+        if left.all() or not left.any():
+            return cls()
+        share = min(max(round(regions * left.mean()), 1), regions - 1)
+        return cls(column, threshold, (cls.learn(Z[left], share), cls.learn(Z[~left], regions - share)))
 
-    def route(self, Z: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    def route(self, Z: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         """The `rows` of each region."""
         if not self.children:
             return [rows]
-        x, (value, tie) = Z[rows, self.column], self.threshold
-        left = (x < value) | ((x == value) & (_tie_breaker(ids[rows]) < tie))
-        return self.children[0].route(Z, ids, rows[left]) + self.children[1].route(Z, ids, rows[~left])
+        left = Z[rows, self.column] < self.threshold
+        return self.children[0].route(Z, rows[left]) + self.children[1].route(Z, rows[~left])
 
     def deal(self, sketch: Sketch, block: Block) -> list[Block]:
-        return [block.take(rows) for rows in self.route(sketch.of(block.X), block.ids, np.arange(len(block)))]
-
-
-def _tie_breaker(ids: np.ndarray) -> np.ndarray:
-    return scrambled(ids * ids + 7 * ids)  # unrelated to the draw that chose the sample
+        return [block.take(rows) for rows in self.route(sketch.of(block.X), np.arange(len(block)))]

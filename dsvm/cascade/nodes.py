@@ -81,4 +81,4 @@ def improve(
 def effect(
     shard: Rows, where: np.ndarray, kernel: Kernel, message: tuple[Rows, Weights], columns: int, slack: float
 ) -> np.ndarray:
-    return kernel.product(shard, where, *message, columns, slack)[:, :-1]
+    return kernel.product(shard, where, *message, columns, slack)[:, :-1].astype(shard.data.dtype)

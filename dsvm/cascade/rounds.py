@@ -22,7 +22,9 @@ def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, colum
     """K @ W on some of a pool's rows, with a task for each shard."""
     out, shards = np.zeros((len(positions), columns)), pool.by_shard(positions)
     for message in pool.publish(W):
-        tasks = [Task("sweep", effect, (shard, where, kernel, message, columns, slack)) for shard, where, _ in shards]
+        tasks = [
+            Task("sweep", effect, (shard, where, kernel, message, columns, slack), True) for shard, where, _ in shards
+        ]
         out += np.concatenate((yield tasks))
     return out
 
@@ -79,7 +81,7 @@ class Rounds:
 
     def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
         part = self.v.take(where)
-        return Task(phase, improve, (self.pool.select(part.key >> 1), self.kernel, part, allowance))
+        return Task(phase, improve, (self.pool.select(part.key >> 1), self.kernel, part, allowance), spread=True)
 
     def _commit(self, beta: np.ndarray, pull: np.ndarray) -> None:
         self.gain += float(((beta - self.v.beta) * (pull + self.v.pull)).sum() / 2)

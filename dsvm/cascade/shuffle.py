@@ -1,7 +1,7 @@
 """Route a source's rows into locality partitions, in the workers' memory or in zarr.
 
-One pass deals each piece into at most `FAN_OUT` regions, so the fragments grow only linearly with the data. A region
-that is too large for one partition is cut into several, and each partition is then ordered within itself.
+One pass deals each piece into at most `FAN_OUT` regions, so the fragments grow only linearly with the data. The
+regions are then cut into equal partitions, and each partition is ordered within itself.
 """
 
 import io
@@ -25,15 +25,15 @@ FAN_OUT = 64
 Cut = tuple[int, int, int, int]  # piece, region, and the first and last row taken from that fragment
 
 
-def _cuts(counts: np.ndarray, n_partitions: int, most_rows: int) -> list[list[Cut]]:
-    """Share out the fragments, whose sizes are `counts[piece, region]`."""
-    partitions = []
-    for region, sizes in enumerate(counts.T):
-        ends, total = sizes.cumsum(), int(sizes.sum())
-        shares = max(round(n_partitions * total / counts.sum()), -(-total // most_rows))
-        for share in range(min(shares, total)):
-            low, high = (np.clip(total * k // min(shares, total) - ends + sizes, 0, sizes) for k in (share, share + 1))
-            partitions.append([(int(p), region, int(low[p]), int(high[p])) for p in (high > low).nonzero()[0]])
+def _cuts(counts: np.ndarray, n_partitions: int) -> list[list[Cut]]:
+    """Lay the fragments, whose sizes are `counts[piece, region]`, end to end by region, and cut them evenly."""
+    sizes, partitions = counts.T.ravel(), []
+    starts, total = sizes.cumsum() - sizes, int(sizes.sum())
+    for share in range(n_partitions):
+        low, high = (np.clip(total * k // n_partitions - starts, 0, sizes).tolist() for k in (share, share + 1))
+        partitions.append(
+            [(i % len(counts), i // len(counts), low[i], high[i]) for i in np.less(low, high).nonzero()[0].tolist()]
+        )
     return partitions
 
 
@@ -93,7 +93,7 @@ class Shuffle:
 
     def __post_init__(self) -> None:
         self.sketch = Sketch.learn(self.sample.X)
-        self.split = Split.learn(self.sketch.of(self.sample.X), self.sample.ids, min(self.n_partitions, FAN_OUT))
+        self.split = Split.learn(self.sketch.of(self.sample.X), min(4 * self.n_partitions - 3, FAN_OUT))
 
     def into_memory(self) -> tuple[list[Ref], list[int]]:
         """The partitions and their sizes."""
@@ -101,9 +101,9 @@ class Shuffle:
         dealt = start([Task("partition", _deal, (piece, self.split, self.sketch)) for piece in self.pieces])
         counts = np.array(self.executor.run([Task("partition", _sizes, (ref,)) for ref in dealt]))
         tasks, sizes = [], list[int]()
-        for cuts in _cuts(counts, self.n_partitions, self.most_rows):
+        for cuts in _cuts(counts, self.n_partitions):
             fragments = start([Task("partition", _cut, (dealt[cut[0]], cut)) for cut in cuts])
-            tasks.append(Task("partition", _hold, (fragments, self.sketch, self.classes, sum(sizes))))
+            tasks.append(Task("partition", _hold, (fragments, self.sketch, self.classes, sum(sizes)), spread=True))
             sizes.append(sum(high - low for _, _, low, high in cuts))
         return start(tasks), sizes
 
@@ -127,7 +127,7 @@ class Shuffle:
             ]
             spans = np.array(self.executor.run(tasks, counting(len(tasks))))
             tasks, sizes = [], []
-            for i, cuts in enumerate(_cuts(spans[..., 0], self.n_partitions, self.most_rows)):
+            for i, cuts in enumerate(_cuts(spans[..., 0], self.n_partitions)):
                 parts = [(cut, *spans[cut[:2]][1:].tolist()) for cut in cuts]
                 tasks.append(
                     Task("partition", _assemble, (runs, parts, self.sample.X.shape[1], self.sketch, folder / str(i)))

@@ -16,6 +16,7 @@ CONNECT_SECONDS, START_SECONDS = 5, 180
 MOST_THREADS = 8  # in one worker by default: threads share rows and code, but the Python between tiles takes turns
 EMBEDDED: dict[str, Any] = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # it makes every large temporary page-fault
+    "distributed.admin.low-level-log-length": 0,  # these logs hold on to the last 1,000 messages, arrays and all
     "distributed.scheduler.http.routes": [],  # HTTP has no authentication, so its ports serve nothing
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
