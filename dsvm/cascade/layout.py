@@ -55,7 +55,8 @@ class Layout:
         else:
             executor.check_paths(data.paths)
             self.pieces = self._pieces(min(self.task_memory / 8, 32e6))
-            tasks = [Task("read", _count, (piece, max(data.n_rows, 1), classify, hashed)) for piece in self.pieces]
+            expected = getattr(data, "n_expected", 0) or max(data.n_rows, 1)
+            tasks = [Task("read", _count, (piece, expected, classify, hashed)) for piece in self.pieces]
             parts = executor.run(tasks, journal.counting("reading", len(tasks)))
             if not any(part.n_rows for part in parts):
                 raise InputError("there are no rows to train on")

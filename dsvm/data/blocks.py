@@ -74,3 +74,7 @@ class Source(Protocol):
 
     def pieces(self, max_bytes: int) -> Sequence[Piece]:
         """Cover the rows in order, with blocks of at most about `max_bytes` each."""
+
+
+def is_source(X: Any) -> bool:
+    return hasattr(type(X), "pieces")  # of the type, because a DataFrame's columns are attributes too

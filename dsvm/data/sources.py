@@ -39,6 +39,7 @@ class RecipeSource:
             recipe = recipe.model_copy(update=more)
         self.recipe, self.data, self.rows, self.features = recipe, dataset.data, rows, recipe.features
         self.n_rows, self.n_features, self.paths = dataset.n_rows, recipe.n_features, [dataset.location]
+        self.n_expected = recipe.n_train if rows == "train" else 0  # a sample may be far smaller than `n_rows`
         self.supervised = rows != "all" and recipe.task != "unsupervised"
         self.weighted = rows == "train" and recipe.weight is not None
         if isinstance(self.data, StoredTable):

@@ -21,7 +21,7 @@ from dsvm.cascade.executor import Timing, open_executor
 from dsvm.cascade.journal import Node, Status
 from dsvm.cascade.partition import load
 from dsvm.cascade.session import Session, open_session
-from dsvm.data.blocks import Block, Source
+from dsvm.data.blocks import Block, Source, is_source
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.estimators import inputs
@@ -138,7 +138,7 @@ class KernelMachine(BaseEstimator):
     def _read(self, X: Any, y: Any, weight: Any) -> Block | Source:
         task = TASKS[self.type]
         y = None if task == "unsupervised" else y
-        if hasattr(X, "pieces") or inputs.is_lazy(X):
+        if is_source(X) or inputs.is_lazy(X):
             if y is None and task != "unsupervised" and inputs.is_lazy(X):
                 raise InputError(f"{self.__class__.__name__} requires y to be passed, but the target y is None")
             source = inputs.lazy_source(X, y, weight) if inputs.is_lazy(X) else X

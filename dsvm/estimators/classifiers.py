@@ -37,10 +37,10 @@ class Classifier(ClassifierMixin, SVM):
     break_ties: bool = False
     random_state: Any = None
 
-    def parameters(self) -> dict[str, Any]:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
-        return super().parameters()
+    @property
+    def _calibrates(self) -> bool:
+        """scikit-learn's default is the word "deprecated", which arrives here by way of `get_params`."""
+        return bool(self.probability) and self.probability != "deprecated"
 
     def _class_weights(self, tally: Tally, classes: np.ndarray) -> np.ndarray:
         weights = np.ones(len(classes))
@@ -73,12 +73,12 @@ class Classifier(ClassifierMixin, SVM):
         ]
 
     def _session(self, X: Any, y: Any, weight: Any, client: Any, progress: Any, copies: int = 1) -> Any:
-        return super()._session(X, y, weight, client, progress, max(copies, CALIBRATION_FOLDS * bool(self.probability)))
+        return super()._session(X, y, weight, client, progress, max(copies, CALIBRATION_FOLDS * self._calibrates))
 
     def _train(self, session: Session) -> Model:
         model = super()._train(session)
         model.class_weight = self._class_weights(session.census.tally, np.asarray(model.classes))
-        if self.probability:
+        if self._calibrates:
             with session.journal.aside("calibrating"):
                 model.sigmoids, stop = self._calibrate(session, model.expansion.kernel, model.guesses())
             if stop and model.certificate and model.certificate.converged:
@@ -125,11 +125,16 @@ class Classifier(ClassifierMixin, SVM):
     def probB_(self) -> np.ndarray:
         return np.empty(0) if self._model.sigmoids is None else self._model.sigmoids[:, 1]
 
+    def predict(self, X: Any) -> Any:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        return super().predict(X)
+
     def decision_function(self, X: Any) -> Any:
         return self._apply("decision_function", X)
 
     def _has_probabilities(self) -> bool:
-        if not self.probability:
+        if not self._calibrates:
             raise AttributeError("predict_proba is not available when probability=False")
         return True
 

@@ -64,8 +64,9 @@ RULES: dict[str, Rule] = {
         "a path, a URL or None",
     ),
     "class_weight": _either(_one_of("balanced", None), (_is_weighting, "a mapping from class to weight")),
+    "probability": (_either(_FLAG, _one_of("deprecated"))[0], _FLAG[1]),
     "decision_function_shape": _one_of("ovr", "ovo"),
-    **dict.fromkeys(("shrinking", "probability", "break_ties", "warm_start", "verbose"), _FLAG),
+    **dict.fromkeys(("shrinking", "break_ties", "warm_start", "verbose"), _FLAG),
 }
 
 

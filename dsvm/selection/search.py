@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from dsvm.cascade.session import Session
+from dsvm.data.blocks import is_source
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.svm import SVM
@@ -66,7 +67,12 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         copies = self.cv if isinstance(self.cv, int) else 5
         with best._session(X, y, sample_weight, client, progress, max(copies, 1)) as (session, features):
             candidates = self._candidates(session)
-            trials = self._try(session, candidates, *self._splits(session, groups), getattr(X, "recipe", None))
+            trials = self._try(
+                session,
+                candidates,
+                *self._splits(session, groups),
+                getattr(X, "recipe", None) if is_source(X) else None,
+            )
             self._record(candidates, trials)
             began = session.journal.began = time.time()
             best.set_params(**self.best_params_)._fit_in(session, features)

@@ -36,6 +36,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("name", NAMES)
 def test_parameters_and_defaults_are_scikit_learns(name):
     theirs = getattr(svm, name)().get_params()
+    assert not hasattr(getattr(dsvm, name)(**theirs).fit(*blobs(40)), "predict_proba")
     assert theirs.keys() <= getattr(dsvm, name)().get_params().keys()
     assert all(getattr(getattr(dsvm, name)(), key) == theirs[key] for key in theirs.keys() - {"probability"})
 
@@ -52,11 +53,11 @@ def test_pipeline_search_clone_and_pickle():
 
 def test_data_frames_keep_their_names():
     X, y = blobs(80, 3)
-    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    frame = pd.DataFrame(X, columns=["a", "b", "pieces"])
     model = dsvm.SVC().fit(frame, pd.Series(y).map({0: "no", 1: "yes"}))
-    assert model.feature_names_in_.tolist() == ["a", "b", "c"] and set(model.predict(frame)) == {"no", "yes"}
+    assert model.feature_names_in_.tolist() == ["a", "b", "pieces"] and set(model.predict(frame)) == {"no", "yes"}
     with pytest.raises(ValueError, match="feature names"):
-        model.predict(frame[["c", "b", "a"]])
+        model.predict(frame[["pieces", "b", "a"]])
 
 
 @pytest.mark.parametrize(
