@@ -85,6 +85,7 @@ CASES = [
     Case("covtype-classes", "covtype-classes", 15_000, {"C": 32, "gamma": 8}, peers=BOTH, caches=(200,), marks="aside"),
     Case("mnist-digits", "mnist-digits", 10_000, {"C": 10, "gamma": 0.02}, caches=(200,), marks="aside"),
     Case("news20", "news20", 3000, {"C": 10, "gamma": 1}, peers=BOTH, caches=(200,)),
+    Case("news20-all", "news20", None, {"C": 10, "gamma": 1}, caches=(200,)),
     predict("predict-million", "generated-3", 20_000, {"gamma": 0.1}, 1_000_000),
     predict("predict-ijcnn1", "ijcnn1", 15_000, {"C": 32, "gamma": 2}, 50_000, "quick"),
     predict("predict-mnist", "mnist", 3000, {"C": 10, "gamma": 0.02}, 5000, "aside"),

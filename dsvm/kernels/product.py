@@ -159,7 +159,9 @@ def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, c
     elif formula.kind == RBF:
         # Each rounding of the sum a·b moves the exponent by up to u γ (|a|² + |b|²); `exp2` and the sums add their own.
         norms = A.norms[targets] + B.norms[source].max()
-        summed = CHUNK + 4 if columns == 1 and m == len(W.row) else 2 * SUMMED
+        summed = CHUNK + 4
+        if columns > 1 or m < len(W.row):  # both variables of one row may weigh on the same column
+            summed = SUMMED * (1 + ((W.row[1:] == W.row[:-1]) & (W.column[1:] == W.column[:-1])).any())
         out[:, -1] *= 2.0**-24 * (summed + 10 + (_most_values(B, source) + 10) * formula.gamma * norms)
         out[:, -1] += slack + 2.0**-79 * size.sum()
     else:

@@ -80,11 +80,11 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
             else:
                 where, goal = working_set(violations, BLOCK, free, spent), max(tol / 2, 0.1 * gap)
         steps = min(budget.steps - spent, 20 * BLOCK if v.size > whole else 200_000)
-        beta, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
+        change, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
         if not steps:  # rounding hides the violation from this precision
             return
         budget.spent += steps
-        change = beta - v.beta[where]
-        v.pull[:] -= kernel.product(A, rows, A, Weights.of(rows[where], change), slack=slack)[:, 0]
-        v.pull[where] -= v.ridge[where] * change
-        v.beta[where], free = beta, where[(beta > v.low[where]) & (beta < v.high[where])]
+        if len(where) < v.size:
+            rest = np.delete(np.arange(v.size), where)
+            v.pull[rest] -= kernel.product(A, rows[rest], A, Weights.of(rows[where], change), slack=slack)[:, 0]
+            free = where[v.is_free()[where]]

@@ -15,9 +15,25 @@ FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
 
 
 def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: int) -> tuple[np.ndarray, int]:
-    """Optimise `v[where]`, whose Gram matrix is K, until their gap is below `tol`. Returns their β and the steps."""
-    beta, work = v.beta[where], scratch("smo", 6 * K.shape[1], K.dtype)
-    return beta, _smo(K.reshape(-1), K.shape[1], v, where, beta, work, tol, max_steps)
+    """Optimise `v[where]`, whose Gram matrix is K, until their gap is below `tol`.
+
+    Updates their β and pull, and returns the change of β and the steps taken.
+    """
+    beta, pull, work = v.beta[where], v.pull[where], scratch("smo", 6 * K.shape[1], K.dtype)
+    steps = _smo(K.reshape(-1), K.shape[1], v, where, beta, work, tol, max_steps)
+    _subtract_rows(K, change := beta - v.beta[where], pull)
+    v.beta[where], v.pull[where] = beta, pull
+    return change, steps
+
+
+@bare
+def _subtract_rows(K: np.ndarray, change: np.ndarray, pull: np.ndarray) -> None:
+    """pull -= change @ K, in float64. K's diagonal includes the ridge by now."""
+    for j in range(len(change)):
+        if change[j]:
+            row, weight = K[j], change[j]
+            for i in range(len(pull)):
+                pull[i] -= weight * row[i]
 
 
 @bare
