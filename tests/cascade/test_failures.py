@@ -61,7 +61,7 @@ def test_a_worker_is_killed(phase, kind, own_client, undisturbed, tmp_path, monk
         os.kill(pids[max(pids, key=lambda worker: len(held.get(worker, ())))], signal.SIGKILL)
 
     monkeypatch.setattr("dsvm.cascade.plan.ROOT_ROWS", 1000)
-    own_client.wait_for_workers(2)
+    own_client.wait_for_workers(2, timeout=60)
     data = {
         "numpy": X,
         "dask": da.from_array(X, (500, 6)),
