@@ -25,8 +25,9 @@ def undisturbed():
     return dsvm.SVC(partitions=8).fit(X, y)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def own_client():
+    """A new cluster for each kill, so that no test waits for Dask to restart the last one's worker."""
     with local_client() as client:
         yield client
 
@@ -61,7 +62,6 @@ def test_a_worker_is_killed(phase, kind, own_client, undisturbed, tmp_path, monk
         os.kill(pids[max(pids, key=lambda worker: len(held.get(worker, ())))], signal.SIGKILL)
 
     monkeypatch.setattr("dsvm.cascade.plan.ROOT_ROWS", 1000)
-    own_client.wait_for_workers(2, timeout=60)
     data = {
         "numpy": X,
         "dask": da.from_array(X, (500, 6)),
