@@ -69,8 +69,8 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
                 active, rest = is_active.nonzero()[0], (~is_active).nonzero()[0]
                 inner = v.take(active)
                 solve(kernel, A, rows[active], inner, max(tol, 0.1 * gap), budget)
-                change = Weights.of(rows[active], inner.beta - v.beta[active])
-                v.pull[rest] -= kernel.product(A, rows[rest], A, change, slack=slack)[:, 0]
+                net = Weights.of(rows[active], inner.beta - v.beta[active])
+                v.pull[rest] -= kernel.product(A, rows[rest], A, net, slack=slack)[:, 0]
                 v.beta[active], v.pull[active] = inner.beta, inner.pull
                 if budget.spent == spent:
                     return
