@@ -181,13 +181,13 @@ def test_wide_sparse_rows_are_never_made_dense_and_refits_leak_nothing(kernel):
         model.fit(X, y).predict(X)
         assert tracemalloc.get_traced_memory()[1] < 100e6
         held = []
-        for _ in range(2):
-            assert all(model.fit(small, labels).certificate_.converged for _ in range(500))
+        for _ in range(5):
+            assert all(model.fit(small, labels).certificate_.converged for _ in range(200))
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert held[1] - held[0] < 50_000
+    assert np.diff(held).min() < 20_000  # a leak shows in every stretch; a table that grows once does not
 
 
 def test_read_only_arrays():
