@@ -11,7 +11,12 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file, make_classification
 from sklearn.preprocessing import normalize
 
-GENERATED = {"generated-3": (3, 4.0, 0.0), "generated-20": (20, 1.0, 0.05), "generated-500": (500, 2.0, 0.01)}
+GENERATED = {
+    "generated-3": (3, 4.0, 0.0),
+    "generated-20": (20, 1.0, 0.05),
+    "generated-500": (500, 2.0, 0.01),
+    "generated-2000": (2000, 2.0, 0.01),
+}
 """Features, class separation and the share of flipped labels."""
 
 
@@ -68,6 +73,8 @@ CASES = [
     Case("noisy", "generated-20", 20_000, {"gamma": 0.05}, marks="quick"),
     Case("few-support", "generated-3", 500_000, {"gamma": 0.1}, peers=BOTH, caches=(200,)),
     Case("wide", "generated-500", 10_000, {"gamma": 0.001}, marks="aside"),
+    Case("wide-long", "generated-500", 40_000, {"gamma": 0.001}, caches=(2000, 200), timeout=60),
+    Case("very-wide", "generated-2000", 8000, {"gamma": 0.00025}),
     Case("large-C", "ijcnn1", 20_000, {"C": 1000, "gamma": 0.5}, marks="aside"),
     Case("small-C", "casp", 25_000, {"C": 0.01, "gamma": 0.1}, marks="aside"),
     Case("large-gamma", "casp", 15_000, {"C": 10, "gamma": 30}, marks="aside"),

@@ -11,7 +11,7 @@ from dsvm.jit import bare
 from dsvm.solver.problem import Formulation
 from dsvm.solver.variables import GROUPS, Variables, kkt_gap
 
-SUM, MASS, FREE, FREE_PULL, BOUNDED, OUTSIDE, OBJECTIVE, NORM, SLACK = range(9)
+SUM, MASS, FREE, FREE_PULL, BOUNDED, OUTSIDE, OBJECTIVE, NORM, FREE_ERROR, SLACK = range(10)
 NO_LEVELS = np.zeros(GROUPS)
 
 
@@ -53,6 +53,7 @@ class Summary(NamedTuple):
     def of(cls, v: Variables, error: np.ndarray | None = None, levels: np.ndarray = NO_LEVELS) -> "Summary":
         totals, extremes = np.zeros((GROUPS, SLACK + 1)), v.extremes()
         _add_up(v, levels, totals)
+        totals[0, FREE_ERROR] = 0 if error is None else error[v.is_free()].sum()
         return cls(extremes, extremes if error is None else v.extremes(-error), totals)
 
     @classmethod
@@ -73,6 +74,11 @@ class Summary(NamedTuple):
 
     def total(self, what: int) -> float:
         return float(self.totals[0, what] + self.totals[1, what])
+
+    @property
+    def error(self) -> float:
+        """The mean bound on the rounding error of a free variable's pull."""
+        return self.total(FREE_ERROR) / max(self.total(FREE), 1)
 
     def levels(self) -> np.ndarray:
         """Each group's multiplier, as in LIBSVM: the free variables' mean pull, else the middle of what is allowed."""

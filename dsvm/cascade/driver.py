@@ -20,6 +20,9 @@ from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
 OBJECTIVE_NOISE = 1e-6  # relative
+REDUCTION = 0.03  # of the gap, between two sweeps
+PESSIMISM = 25  # an error bound is at least about this many times the error
+WIDE_CYCLES = 6  # for a kernel entry; the steps of SMO then cost next to nothing
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,12 @@ class Driver:
             merge_upward(state)
             state.stage = ROUNDS
         self.journal.report("sweeping")
-        self.gradient.compute(np.float64 if alone else state.dtype)
+        exact = state.dtype == np.float64 or (alone and not state.batch.cache_bytes)
+        self.gradient.compute(np.float64 if exact else state.dtype)
         self._survey(self.problems)
-        exact = alone or state.dtype == np.float64
         while True:
             unsolved = self._unsolved()
-            if unsolved and state.allowance(self.tol, len(unsolved)):
+            if unsolved and state.allowance(self.tol, len(unsolved)) and (exact or not self._is_blurred(unsolved)):
                 self._improve(unsolved)
                 exact = False
             elif exact:
@@ -91,6 +94,11 @@ class Driver:
 
     def _unsolved(self) -> list[int]:
         return [q for q in self.problems if self.found[q].gap > self.tol and q not in self.hopeless]
+
+    def _is_blurred(self, problems: list[int]) -> bool:
+        """Whether the next rounds would polish digits that rounding has probably spoilt."""
+        found = [self.found[q] for q in problems]
+        return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))
@@ -142,8 +150,11 @@ class Driver:
         self._watch({q: r.steps for q, r in rounds.items()})
 
     def _goal(self, q: int) -> float:
-        goal = 0.03 * self.found[q].gap
-        return goal if goal > 5 * self.tol else self.state.goal
+        """Where a sweep costs far more than the root's last digits, the root goes all the way, which may save one."""
+        state, goal = self.state, REDUCTION * self.found[q].gap
+        size, is_wide = state.active[q].size, state.batch.frame.entry_cycles > WIDE_CYCLES
+        is_cheap = is_wide and size <= min(state.plan.root_rows, state.layout.census.n_rows / 3)
+        return goal if goal > 5 * self.tol and not is_cheap else state.goal
 
     def _watch(self, steps: dict[int, int]) -> None:
         """Move to float64 when float32 stops making progress, and give up on a problem when float64 does."""
@@ -170,12 +181,12 @@ class Driver:
         self.journal.report("checking")
         state, before = self.state, self.journal.status.objective
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
-        self.gradient.compute(np.float64, floors if state.batch.kernel.name == "rbf" else None)
+        self.gradient.compute(np.float64, floors)
         self._survey(self.problems, "checking")
         # That was a sample of the float32 errors. If they show in the objective, it needs every support row afresh.
         self.is_noisy |= abs(self.journal.status.objective - before) > OBJECTIVE_NOISE * abs(before)
         is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
-        if self.is_noisy and is_reported and state.batch.kernel.name == "rbf" and not self._unsolved():
+        if self.is_noisy and is_reported and not self._unsolved():
             self.gradient.compute(np.float64, floors, with_support=True)
             self._survey(self.problems, "checking")
         self.state.goal = max(0.8 * self.state.goal, 0.3 * self.tol)

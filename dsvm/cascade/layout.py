@@ -14,12 +14,14 @@ from dsvm.cascade.executor import Executor, Ref, Task
 from dsvm.cascade.journal import Journal
 from dsvm.cascade.locality import Sketch
 from dsvm.cascade.partition import Held, Stored, hold, load
-from dsvm.cascade.plan import Plan
+from dsvm.cascade.plan import LEAF_ROWS, Plan
 from dsvm.cascade.pool import Pool, spans
 from dsvm.cascade.shuffle import Shuffle
 from dsvm.data.blocks import Block, Source
 from dsvm.data.location import Location
 from dsvm.errors import InputError
+from dsvm.kernels.cache import LARGEST_CACHE
+from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Frame
 from dsvm.solver.problem import is_marked
 
@@ -76,14 +78,25 @@ class Layout:
         stored = self.census.nbytes / self.census.n_rows
         return Plan(self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64))
 
-    def divide(self, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace") -> None:
+    def _cache_room(self, kernel: Kernel, frame: Frame) -> float:
+        """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit."""
+        room, tally = min(self.total_memory / 4, LARGEST_CACHE), self.census.tally
+        is_one_pair = len(tally.counts) <= 2 and (self.executor.is_local or self.executor.slots == 1)
+        fits = LEAF_ROWS < self.census.n_rows < room**0.5
+        return room if is_one_pair and fits and kernel.suited_to(frame).is_dear else 0
+
+    def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
+        return self._cache_room(kernel, frame) if len(self.partitions) == 1 else 0
+
+    def divide(
+        self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"
+    ) -> None:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
         census, plan, counts = self.census, self.plan(frame), np.sort(self.census.tally.counts)
         columns = copies * max(len(counts) - 1, 1)
-        needed = -(-census.n_rows // plan.partition_rows(columns))
-        count = (
-            plan.partitions(census.n_rows, int(counts[-2:].sum()), columns) if wanted is None else max(wanted, needed)
-        )
+        if wanted is None:
+            wanted = 1 if self._cache_room(kernel, frame) else plan.leaves(int(counts[-2:].sum()))
+        count = max(wanted, -(-census.n_rows // plan.partition_rows(columns)))
         count = min(count, census.n_rows)
         fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
         if isinstance(self.data, Block):
@@ -152,7 +165,7 @@ class Layout:
         )
         return (
             pool.regrouped(max(len(positions) // (2 * self.executor.slots), 1024))
-            if len(hit) > 2 * self.executor.slots
+            if len(hit) > (16 if self.executor.is_local else 2) * self.executor.slots
             else pool
         )
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +23,10 @@ class Allowance(NamedTuple):
     tol: float
     steps: float
     deadline: float
-    gram_bytes: float
+    nbytes: float
 
     def budget(self) -> Budget:
-        return Budget(self.steps, min(self.deadline, time.time() + TASK_SECONDS), self.gram_bytes)
+        return Budget(self.steps, min(self.deadline, time.time() + TASK_SECONDS), self.nbytes)
 
 
 class Solved(NamedTuple):
@@ -39,13 +40,16 @@ def _solve_alone(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, allowa
     budget, tol = allowance.budget(), allowance.tol
     if not final and v.size:
         tol = max(tol, LOOSE * (min(float(np.ptp(v.target)), 4 * float(v.target.std())) or 1))
-    v = v._replace(beta=v.beta.copy(), pull=v.target - v.ridge * v.beta)
-    if v.beta.any() and budget.is_left():
-        v.pull[:] -= kernel.product(A, rows, A, Weights.of(rows, v.beta), slack=tol)[:, 0]
     if math.isnan(kkt_gap(v.extremes())):
         raise kernel.overflow()
     solve(kernel, A, rows, v, tol, budget)
     return Solved(v.support(), budget.spent, v.size)
+
+
+def _afresh(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, slack: float) -> Variables:
+    """With the pull that these variables exert on each other."""
+    pull = v.target - v.ridge * v.beta - kernel.product(A, rows, A, Weights.of(rows, v.beta), slack=slack)[:, 0]
+    return v._replace(beta=v.beta.copy(), pull=pull)
 
 
 def leaf(
@@ -53,20 +57,29 @@ def leaf(
 ) -> list[Solved]:
     """A partition's local SVMs. `final` says that it is the only partition."""
     held = partition.open()
-    A = held.rows(batch.frame, dtype)
+    A, kernel = held.rows(batch.frame, dtype), held.kernel(batch.kernel, batch.cache_bytes)
 
     def one(q: int) -> Solved:
         v = batch.problems[q].variables(held.labels)
+        rows = (v.key >> 1) - held.labels.first
         if q in share:
             v.beta[v.key.searchsorted(share[q][0])] = share[q][1]
-        return _solve_alone(batch.kernel, A, (v.key >> 1) - held.labels.first, v, allowance, final)
+            v = _afresh(kernel, A, rows, v, allowance.tol)
+        return _solve_alone(kernel, A, rows, v, allowance, final)
 
     return team().map(one, problems)
 
 
-def merge(selection: Selection, kernel: Kernel, v: Variables, allowance: Allowance) -> Solved:
-    """The SVM of two nodes' support vectors. They are disjoint, so their β together are a feasible start."""
-    return _solve_alone(kernel, assemble(selection), np.arange(v.size), v, allowance, False)
+def merge(selection: Selection, kernel: Kernel, v: Variables, middle: int, allowance: Allowance) -> Solved:
+    """The SVM of two nodes' support vectors, which meet at `middle`. Their β together are a feasible start."""
+    A, rows = assemble(selection), np.arange(v.size)
+    if np.isnan(v.pull).any():
+        v = _afresh(kernel, A, rows, v, allowance.tol)
+    else:  # each side knows its own part of the pull
+        v = v._replace(beta=v.beta.copy(), pull=v.pull.copy())
+        for one, other in permutations([rows[:middle], rows[middle:]]):
+            v.pull[one] -= kernel.product(A, one, A, Weights.of(other, v.beta[other]), slack=allowance.tol)[:, 0]
+    return _solve_alone(kernel, A, rows, v, allowance, False)
 
 
 def improve(

@@ -8,6 +8,7 @@ import numpy as np
 from dsvm.cascade.locality import Sketch
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
+from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Frame, Rows
 from dsvm.solver.problem import Labels
 
@@ -29,6 +30,7 @@ class Held:
     order: np.ndarray
     labels: Labels
     _kept: tuple[Any, Rows] | None = field(default=None, repr=False)
+    _caching: Kernel | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, block: Block, order: np.ndarray, classes: np.ndarray | None, first: int) -> "Held":
@@ -37,7 +39,7 @@ class Held:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the partition's own rows travel."""
-        return {"X": self.X[self.order], "order": np.arange(len(self.order)), "labels": self.labels, "_kept": None}
+        return {"X": self.X[self.order], "order": np.arange(len(self.order)), "labels": self.labels}
 
     def __sizeof__(self) -> int:
         return 2 * Block(self.X, self.order).__sizeof__() * len(self.order) // max(self.X.shape[0], 1)
@@ -51,6 +53,15 @@ class Held:
         if kept is None or kept[0] != key:
             self._kept = kept = key, frame.rows(self.X, self.order, self.labels.ids, dtype)
         return kept[1]
+
+    def kernel(self, kernel: Kernel, cache_bytes: float) -> Kernel:
+        """With a cache on the prepared rows, which lasts for as long as they and the kernel stay the same."""
+        if not cache_bytes or self._kept is None:
+            return kernel
+        A, known = self._kept[1], self._caching
+        if known is None or known != kernel or known.cache is None or known.cache.A is not A:
+            self._caching = known = kernel.caching(A, cache_bytes)
+        return known
 
     def select(self, where: np.ndarray, frame: Frame, dtype: Any) -> Rows:
         if (kept := self._kept) is not None and kept[0] == (frame.token, dtype):

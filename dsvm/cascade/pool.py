@@ -13,12 +13,9 @@ Selection = list[list[Any]]  # [shard, rows of it] pairs, which a task passes to
 
 
 def assemble(selection: Selection) -> Rows:
-    (rows, where), *others = selection
-    return (
-        rows
-        if where is None and not others
-        else join([(A, np.arange(len(A.ids)) if i is None else i) for A, i in selection])
-    )
+    parts = [(A, np.arange(len(A.ids)) if where is None else where) for A, where in selection]
+    (A, where), *others = parts
+    return A if not others and np.array_equal(where, np.arange(len(A.ids))) else join(parts)
 
 
 def _publish(selection: Selection, W: Weights) -> tuple[Rows, Weights]:

@@ -95,13 +95,8 @@ class Session:
                 self.journal.report("resuming", round=start.rounds)
         is_warm = guesses is not None and any(len(guess.name) for guess in guesses)
         start = start or Snapshot(list(guesses or [NO_GUESS] * len(problems)), ROUNDS if is_warm else LEAVES)
-        state = State(
-            self.layout,
-            Batch(kernel.suited_to(frame), frame, problems),
-            limits,
-            self.precision(kernel, problems),
-            checkpoint,
-        )
+        batch = Batch(kernel.suited_to(frame), frame, problems, self.layout.cache_bytes(kernel, frame))
+        state = State(self.layout, batch, limits, self.precision(kernel, problems), checkpoint)
         solution = driver.solve(state, start)
         self.work.is_converged &= solution.certificate.converged
         return solution

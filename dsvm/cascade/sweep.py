@@ -25,6 +25,7 @@ class Batch:
     kernel: Kernel
     frame: Frame
     problems: Sequence[Problem]
+    cache_bytes: float = 0  # that a sole partition may spend on kernel values between its tasks
 
     @cached_property
     def column(self) -> np.ndarray:
@@ -63,13 +64,14 @@ def sweep(
     rows = np.arange(len(role)) if pending is None else pending
     whole = pending is None and (dtype == np.float32 or state is not None)  # worth keeping for the next sweep
     A, (B, W) = held.rows(batch.frame, dtype) if whole else held.select(rows, batch.frame, dtype), message
+    kernel = held.kernel(batch.kernel, batch.cache_bytes)
 
     def add(r: int) -> None:
         targets, weights = (
             (role[rows] == r).nonzero()[0],
             W if len(batch.problems) == 1 else W.renumbered(batch.column[r]),
         )
-        out = batch.kernel.product(A, targets, B, weights, depth, slack)
+        out = kernel.product(A, targets, B, weights, depth, slack)
         at = rows[targets] if len(targets) < len(role) else slice(None)
         values[at] += out[:, :-1]
         error[at] += out[:, -1]

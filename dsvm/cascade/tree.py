@@ -50,22 +50,22 @@ def merge_upward(state: State) -> None:
     layout, journal, n = state.layout, state.layout.journal, len(state.layout.partitions)
     bounds, pool = np.append(layout.starts, layout.census.n_rows), None
     while 2 ** (state.stage - 1) < n:
-        width, jobs = 2**state.stage, list[tuple[int, int, int, Variables]]()
+        width, jobs = 2**state.stage, list[tuple[int, int, int, Variables, int]]()
         for q, v in enumerate(state.support):
             cuts = v.key.searchsorted(2 * bounds)
             for first in range(0, n - width // 2, width):
                 low, middle, high = cuts[first], cuts[first + width // 2], cuts[min(first + width, n)]
                 if low < middle < high and high - low <= state.plan.root_rows:
-                    jobs.append((q, first, min(first + width, n), v.take(slice(low, high))))
+                    jobs.append((q, first, min(first + width, n), v.take(slice(low, high)), middle - low))
         if jobs and (allowance := state.allowance(state.goal, len(jobs), STEPS_PER_ROW * state.plan.root_rows)):
             pool = pool or state.fetch(state.support)
             tasks = [
-                Task("merge", nodes.merge, (pool.select(v.key >> 1), state.batch.kernel, v, allowance), True)
-                for *_, v in jobs
+                Task("merge", nodes.merge, (pool.select(v.key >> 1), state.batch.kernel, v, middle, allowance), True)
+                for *_, v, middle in jobs
             ]
             rows, kept = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
             results = layout.executor.run(tasks, journal.counting("merging", len(tasks)))
-            for (q, first, last, _), solved in zip(jobs, results, strict=True):
+            for (q, first, last, *_), solved in zip(jobs, results, strict=True):
                 state.replace(q, bounds[first], bounds[last], solved)
                 rows[first, last] += solved.size
                 kept[first, last] += solved.v.size

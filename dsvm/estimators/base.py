@@ -131,8 +131,8 @@ class KernelMachine(BaseEstimator):
                 raise InputError(
                     "The number of classes has to be greater than one; got 1 class (among the rows that have weight)"
                 )
-            frame = session.frame(self._kernel(session))
-            session.layout.divide(frame, self.partitions, self.partitioning == "locality", copies, session.work)
+            frame = session.frame(kernel := self._kernel(session))
+            session.layout.divide(kernel, frame, self.partitions, self.partitioning == "locality", copies, session.work)
             yield session, features
 
     def _read(self, X: Any, y: Any, weight: Any) -> Block | Source:

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.errors import InputError
-from dsvm.kernels.product import linear_product, tile_gram, tile_product
+from dsvm.kernels.cache import DEAR_CYCLES, Cache
+from dsvm.kernels.product import linear_product, padded_scratch, tile_product, tile_table
 from dsvm.kernels.pruning import WIDEST_PRUNED
 from dsvm.kernels.rows import Frame, Rows, Weights
-from dsvm.kernels.simd import lanes_of
 from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
-from dsvm.threads import scratch, team
+from dsvm.threads import team
 
 KINDS = {"linear": POLYNOMIAL, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
 LARGEST_VALUE = 1e75  # of a polynomial kernel; the solver multiplies and squares such values
@@ -33,11 +33,17 @@ class Kernel:
     degree: int = 1
     function: Callable[[Any, Any], Any] | None = None
     prunes: bool = field(default=False, compare=False)
+    is_dear: bool = field(default=False, compare=False, repr=False)
+    cache: Cache | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_definite(self) -> bool:
         """Whether the dual is convex, so that the KKT conditions prove a global optimum."""
         return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0 and self.degree > 1)
+
+    @property
+    def _is_tiled(self) -> bool:
+        return self.name in KINDS and self.name != "linear"
 
     def frame(self, sample: Any) -> Frame:
         dense = self.name == "precomputed" or (self.name == "callable" and not sparse.issparse(sample))
@@ -45,9 +51,15 @@ class Kernel:
         return replace(frame, is_sparse=not dense) if self.name == "callable" else frame
 
     def suited_to(self, frame: Frame) -> "Kernel":
-        """Turn pruning on where most pairs of rows are too far apart to matter."""
+        """Prune where most pairs of rows are too far apart to matter, or else cache where an entry is dear."""
         narrow = frame.centre is not None and len(frame.centre) <= WIDEST_PRUNED
-        return replace(self, prunes=self.name == "rbf" and narrow and self.gamma * frame.spread > 10)
+        prunes = self.name == "rbf" and narrow and self.gamma * frame.spread > 10
+        is_dear = self._is_tiled and not prunes and frame.entry_cycles > DEAR_CYCLES
+        return replace(self, prunes=prunes, is_dear=is_dear)
+
+    def caching(self, A: Rows, nbytes: float) -> "Kernel":
+        """The same kernel, which keeps what its products compute among the rows of A."""
+        return replace(self, cache=Cache(self._formula(), A, nbytes))
 
     def precision(self, frame: Frame, largest_value: float, largest_weight: float) -> Any:
         """The cheapest type in which this kernel's rounding errors, times the weights, can still steer the solver."""
@@ -80,7 +92,10 @@ class Kernel:
 
     def product(self, A: Rows, targets: np.ndarray, B: Rows, W: Weights, columns: int = 1, slack: float = 0) -> Any:
         """K(A[targets], B) @ W, with one more column that bounds each row's distance from the float64 value."""
-        if self.name in KINDS and self.name != "linear":
+        if self.cache and self.cache.A is A:
+            out, rest = self.cache.product(targets, B, W, columns)
+            return out + tile_product(self._formula(), A, targets, B, rest, columns, 0) if len(rest.row) else out
+        if self._is_tiled:
             return tile_product(self._formula(), A, targets, B, W, columns, slack * self.prunes)
         out = np.zeros((len(targets), columns + 1))
         if self.name == "linear":
@@ -97,11 +112,11 @@ class Kernel:
 
     def gram(self, A: Rows, rows: np.ndarray) -> np.ndarray:
         """K(A[rows], A[rows]) with its rows padded to whole vectors. It is valid until this thread's next call."""
-        n, lanes = len(rows), lanes_of(A.data.dtype)
-        stride = -(-n // lanes) * lanes
-        K = scratch("gram", n * stride, A.data.dtype)[: n * stride].reshape(n, stride)
-        if self.name in KINDS:
-            tile_gram(self._formula(), A, rows, K.reshape(-1))
+        n, K = len(rows), padded_scratch("gram", len(rows), len(rows), A.data.dtype)
+        if self.cache and self.cache.A is A and self.cache.used:
+            self.cache.table(rows, rows, K)
+        elif self.name in KINDS:
+            tile_table(self._formula(), A, rows, A, rows, K)
         else:
             K[:, :n], K[:, n:] = self._table(A, rows, A, rows), 0
         return K

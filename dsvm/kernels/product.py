@@ -1,60 +1,20 @@
-"""The one hot primitive, K(A, B) @ W, and the Gram matrix of a working set, both made of tiles."""
+"""The one hot primitive, K(A, B) @ W, and tables of kernel values, both made of tiles."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from dsvm.jit import bare, compiled, reordered, step
+from dsvm.jit import bare, reordered, step
 from dsvm.kernels.pruning import Boxes, bound, shortfall
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.kernels.simd import full, lanes, lanes_of, load, store
-from dsvm.kernels.tile import CHUNK, RBF, WIDEST_PANEL, Formula, Tile, evaluate, pack
+from dsvm.kernels.simd import lanes, lanes_of, load, padded, store
+from dsvm.kernels.terms import SUMMED, Terms, weigh
+from dsvm.kernels.tile import CHUNK, WIDEST_PANEL, Formula, Tile, evaluate, pack
 from dsvm.threads import scratch, team
 
 SHARED_CYCLES = 6e5  # less work than this is not worth waking another thread
 CALL_CYCLES = 1e8  # compiled code returns about this often, so that Ctrl-C and deadlines are noticed
-SUMMED = 4 * CHUNK  # terms added up in the tile's precision before the total moves to float64
-
-
-class Terms(NamedTuple):
-    """W in CSR form, over the source rows that have a weight."""
-
-    source: np.ndarray
-    indptr: np.ndarray
-    column: np.ndarray
-    value: np.ndarray
-    size: np.ndarray  # each source's largest |weight|
-
-
-@compiled
-def _terms(W: Weights) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    source, indptr, size, m = np.empty_like(W.row), np.zeros(len(W.row) + 1, np.int64), np.zeros(len(W.row)), 0
-    for k in range(len(W.row)):
-        if k == 0 or W.row[k] != W.row[k - 1]:
-            source[m], m = W.row[k], m + 1
-        repeated = indptr[m] > 0 and W.column[k] == W.column[k - 1]
-        indptr[m], size[m - 1] = k + 1, max(size[m - 1], abs(W.value[k]) + repeated * size[m - 1])
-    return source[:m], indptr[: m + 1], size[:m]
-
-
-@step
-def _weigh(W: Terms, picked: np.ndarray, first: int, count: int, values: np.ndarray, sums: Any, columns: int) -> None:
-    """Add the evaluated sources to `sums[column]`, and their sizes to `sums[columns]`."""
-    n = lanes(values)
-    mass = load(sums, columns * n)
-    if columns == 1 and len(W.value) == len(W.source):
-        total = full(sums, 0)
-        for j in range(count):
-            K, source = load(values, j * n), np.uint64(picked[first + j])
-            total, mass = total + K * W.value[source], mass + K * W.size[source]
-        store(sums, 0, load(sums, 0) + total)
-    else:
-        for j in range(count):
-            K, source = load(values, j * n), picked[first + j]
-            mass = mass + K * W.size[source]
-            for k in range(np.uint64(W.indptr[source]), np.uint64(W.indptr[source + 1])):
-                store(sums, W.column[k] * n, load(sums, W.column[k] * n) + K * W.value[k])
-    store(sums, columns * n, mass)
 
 
 @step
@@ -76,9 +36,10 @@ def _pick(boxes: Boxes, width: int, panel: np.ndarray, m: int, work: np.ndarray,
 @bare
 def _product(
     formula: Formula, A: Rows, targets: Any, B: Rows, W: Terms, boxes: Boxes, tile: Tile, buffers: Any, out: Any
-) -> None:
+) -> int:
+    """Returns the number of kernel entries that it computed."""
     sums, work, picked = buffers
-    n, m, columns = lanes(A.data), len(W.source), out.shape[1] - 1
+    n, m, columns, entries = lanes(A.data), len(W.source), out.shape[1] - 1, 0
     for j in range(m):
         picked[j] = j
     for first in range(0, len(targets), n):
@@ -89,7 +50,7 @@ def _product(
             for j in range(size):
                 tile.chosen[j] = W.source[np.uint64(picked[start + j])]
             evaluate(formula, B, size, used, tile)
-            _weigh(W, picked, start, size, tile.values, sums, columns)
+            weigh(W, picked, start, size, tile.values, sums, columns)
             if start + size == count or (sums.itemsize == 4 and (start + size) % SUMMED == 0):
                 for column in range(columns + 1):
                     for lane in range(n):
@@ -97,39 +58,45 @@ def _product(
                             out[first + lane, column] += sums[column * n + lane]
                         sums[column * n + lane] = 0
         pack(A, targets, first, tile, True)
+        entries += count * min(n, len(targets) - first)
+    return entries
 
 
 @bare
-def _gram(formula: Formula, A: Rows, rows: Any, start: int, stop: int, mirrored: bool, tile: Tile, K: Any) -> None:
-    n = lanes(A.data)
-    stride = (len(rows) + n - 1) // n * n
+def _table(formula: Formula, A: Rows, targets: Any, span: Any, B: Rows, sources: Any, tile: Tile, K: Any) -> int:
+    """`span` is the targets' start and stop, and whether to mirror a square. Returns the entries computed."""
+    n, (start, stop, mirrored), entries = lanes(A.data), span, 0
+    stride = (len(targets) + n - 1) // n * n
     for first in range(start, stop, n):
-        used = pack(A, rows, first, tile, False)
-        for top in range(first if mirrored else 0, len(rows), CHUNK):
-            size = min(CHUNK, len(rows) - top)
+        used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
+        for top in range(first if mirrored else 0, len(sources), CHUNK):
+            size = min(CHUNK, len(sources) - top)
             for j in range(size):
-                tile.chosen[j] = rows[top + j]
-            evaluate(formula, A, size, used, tile)
+                tile.chosen[j] = sources[top + j]
+            evaluate(formula, B, size, used, tile)
             for j in range(size):
                 store(K, (top + j) * stride + first, load(tile.values, j * n))
-            for lane in range(min(n, len(rows) - first) if mirrored else 0):
+            for lane in range(real if mirrored else 0):
                 for j in range(max(first + n - top, 0), size):
                     K[np.uint64((first + lane) * stride + top + j)] = tile.values[np.uint64(j * n + lane)]
-        pack(A, rows, first, tile, True)
+            entries += size * real
+        pack(A, targets, first, tile, True)
+    return entries
 
 
-def _most_values(A: Rows, rows: np.ndarray) -> int:
-    return int((A.indptr[rows + 1] - A.indptr[rows]).max()) if A.is_sparse else A.width
-
-
-def _share_out(function: Any, A: Rows, n_targets: int, n_sources: int) -> None:
-    """Call `function(start, stop)` on runs of whole tiles, with the help of any idle threads."""
-    n, cycles = lanes_of(A.data.dtype), n_targets * (n_sources + 30) * A.row_cost()
+def share_out(function: Callable[[int, int], Any], n_targets: int, grain: int, cycles: float) -> None:
+    """Call `function(start, stop)` on runs of targets, each a multiple of `grain`, with any idle threads' help."""
     calls = cycles / CALL_CYCLES
     if team().idle > 0 and cycles > SHARED_CYCLES:
         calls = max(calls, team().size * min(4, int(cycles / SHARED_CYCLES / 4) + 1))
-    size = -(-n_targets // (n * max(int(calls), 1))) * n
+    size = -(-n_targets // (grain * max(int(calls), 1))) * grain
     team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
+
+
+def _on_tiles(function: Callable[[int, int, Tile], Any], A: Rows, targets: np.ndarray, n_sources: int) -> None:
+    most = A.most_values(targets) if A.width > WIDEST_PANEL else A.width
+    cycles = len(targets) * (n_sources + 30) * A.row_cost()
+    share_out(lambda a, z: function(a, z, Tile.for_rows(A, most)), len(targets), lanes_of(A.data.dtype), cycles)
 
 
 def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, columns: int, slack: float) -> Any:
@@ -140,44 +107,36 @@ def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, c
     dtype, out = A.data.dtype, np.zeros((len(targets), columns + 1))
     if not len(targets) or not len(W.row):
         return out
-    source, indptr, size = _terms(W)
-    n, m = lanes_of(dtype), len(source)
-    terms = Terms(source, indptr, W.column, W.value.astype(dtype), size.astype(dtype))
+    terms = Terms.of(B, W, columns)
+    n, m = lanes_of(dtype), len(terms.source)
     slack *= m > 2 * n and len(targets) > 2 * n
-    reach = np.log(size * (2 * m / slack) + 1e-300) / formula.gamma if slack else size
-    boxes = Boxes.around(B, source[: m if slack else 0], reach)
-    most = _most_values(A, targets) if A.width > WIDEST_PANEL else A.width
+    reach = np.log(terms.size * (2 * m / slack) + 1e-300) / formula.gamma if slack else terms.size
+    boxes = Boxes.around(B, terms.source[: m if slack else 0], reach)
 
-    def run(start: int, stop: int) -> None:
+    def run(start: int, stop: int, tile: Tile) -> None:
         work = scratch("work", 2 * (A.width + n) if slack else 0, dtype)
-        buffers = scratch("sums", (columns + 1) * n, dtype), work, scratch("picked", m + 1, np.int64)
-        _product(formula, A, targets[start:stop], B, terms, boxes, Tile.for_rows(A, most), buffers, out[start:stop])
+        buffers = scratch("sums", (columns + 2) * n, dtype), work, scratch("picked", m + 1, np.int64)
+        _product(formula, A, targets[start:stop], B, terms, boxes, tile, buffers, out[start:stop])
 
-    _share_out(run, A, len(targets), m)
-    if dtype == np.float64:
-        out[:, -1] = 0
-    elif formula.kind == RBF:
-        # Each rounding of the sum a·b moves the exponent by up to u γ (|a|² + |b|²); `exp2` and the sums add their own.
-        norms = A.norms[targets] + B.norms[source].max()
-        summed = CHUNK + 4
-        if columns > 1 or m < len(W.row):  # both variables of one row may weigh on the same column
-            summed = SUMMED * (1 + ((W.row[1:] == W.row[:-1]) & (W.column[1:] == W.column[:-1])).any())
-        out[:, -1] *= 2.0**-24 * (summed + 10 + (_most_values(B, source) + 10) * formula.gamma * norms)
-        out[:, -1] += slack + 2.0**-79 * size.sum()
-    else:
-        out[:, -1] = np.inf
+    _on_tiles(run, A, targets, m)
+    out[:, -1] = terms.error(formula, A, targets, B, out[:, -1]) + slack * (dtype == np.float32)
     return out
 
 
-def tile_gram(formula: Formula, A: Rows, rows: np.ndarray, K: np.ndarray) -> None:
-    """Fill the flat array K with K(A[rows], A[rows]), each row padded to whole vectors."""
-    mirrored = A.row_cost() > 3  # otherwise an entry is cheaper to compute again than to copy
-    most = _most_values(A, rows) if A.width > WIDEST_PANEL else A.width
+def padded_scratch(name: str, rows: int, columns: int, dtype: Any) -> np.ndarray:
+    """A matrix whose rows are whole vectors. It is valid until this thread next asks for that name."""
+    stride = padded(columns, dtype)
+    return scratch(name, rows * stride, dtype)[: rows * stride].reshape(rows, stride)
 
-    def run(start: int, stop: int) -> None:
-        _gram(formula, A, rows, start, stop, mirrored, Tile.for_rows(A, most), K)
 
-    _share_out(run, A, len(rows), len(rows))
+def tile_table(formula: Formula, A: Rows, targets: np.ndarray, B: Rows, sources: np.ndarray, K: np.ndarray) -> None:
+    """Fill K, whose rows are padded to whole vectors, with K(B[sources], A[targets])."""
+    mirrored = sources is targets and A.row_cost() > 3  # otherwise an entry is cheaper to compute again than to copy
+
+    def run(start: int, stop: int, tile: Tile) -> None:
+        _table(formula, A, targets, (start, stop, int(mirrored)), B, sources, tile, K.reshape(-1))
+
+    _on_tiles(run, A, targets, len(sources))
 
 
 @reordered

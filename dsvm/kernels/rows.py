@@ -16,6 +16,11 @@ WIDEST_CENTRED = 4096  # wider sparse input is never made dense, not even a few 
 CHUNK_CELLS = 1 << 18
 
 
+def _entry_cycles(values: float, is_sparse: bool) -> float:
+    """Roughly the processor cycles that one float32 kernel entry takes, against a row of so many values."""
+    return 0.5 + values / (12 if is_sparse else 30)
+
+
 class Rows(NamedTuple):
     """A centred matrix, in CSR form; a dense one has no `indices`, and all `width` values in every row."""
 
@@ -27,7 +32,7 @@ class Rows(NamedTuple):
     width: int
     is_sparse: bool
 
-    def select(self, where: np.ndarray, dtype: Any = None) -> "Rows":
+    def select(self, where: np.ndarray) -> "Rows":
         return join([(self, where)])
 
     def matrix(self) -> Any:
@@ -36,10 +41,11 @@ class Rows(NamedTuple):
             return sparse.csr_matrix((self.data, self.indices.view(np.int32), self.indptr), shape)
         return self.data.reshape(shape)
 
+    def most_values(self, rows: np.ndarray) -> int:
+        return int((self.indptr[rows + 1] - self.indptr[rows]).max()) if self.is_sparse else self.width
+
     def row_cost(self) -> float:
-        """Roughly the processor cycles that one kernel entry against one of these rows takes."""
-        values = len(self.data) / max(len(self.ids), 1)
-        return (0.5 + values / (12 if self.is_sparse else 30)) * self.data.itemsize / 4
+        return _entry_cycles(len(self.data) / max(len(self.ids), 1), self.is_sparse) * self.data.itemsize / 4
 
 
 class Weights(NamedTuple):
@@ -60,11 +66,13 @@ class Weights(NamedTuple):
         row, column = (np.ascontiguousarray(index) for index in W.nonzero())
         return cls(row, column, W[row, column].astype(float))
 
+    def take(self, where: Any) -> "Weights":
+        return Weights(self.row[where], self.column[where], self.value[where])
+
     def renumbered(self, column: np.ndarray) -> "Weights":
         """Move column c to `column[c]`, or drop it where that is negative."""
         moved = column[self.column]
-        kept = (moved >= 0).nonzero()[0]
-        return Weights(self.row[kept], moved[kept], self.value[kept])
+        return self._replace(column=moved).take((moved >= 0).nonzero()[0])
 
 
 @bare
@@ -145,6 +153,10 @@ class Frame:
         norms, distances = np.sort(np.einsum("ij,ij->i", X, X)), np.sort(np.einsum("ij,ij->i", steps, steps))
         is_sparse = not dense and values + 2 < SPARSE_BELOW * width
         return cls(centre, is_sparse, values if is_sparse else width, distances[n // 2], norms[n * 9 // 10])
+
+    @property
+    def entry_cycles(self) -> float:
+        return _entry_cycles(self.values_per_row, self.is_sparse)
 
     def row_bytes(self, dtype: Any) -> float:
         return 24 + self.values_per_row * (np.dtype(dtype).itemsize + 4 * self.is_sparse)

@@ -29,6 +29,11 @@ def lanes_of(dtype: Any) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
+def padded(count: int, dtype: Any) -> int:
+    """Rounded up to whole vectors."""
+    return -(-count // lanes_of(dtype)) * lanes_of(dtype)
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth

@@ -5,11 +5,11 @@ holds, whether it is dense or sparse, and the results stay in the first-level ca
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.jit import step
+from dsvm.jit import inlined, step
 from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store
 from dsvm.threads import scratch
@@ -18,6 +18,7 @@ RBF, POLYNOMIAL, SIGMOID = range(3)
 LOG2_E = math.log2(math.e)
 DEPTH = 6 if WIDE else 3  # dense source rows whose sums fit in the registers together
 CHUNK = 48  # source rows per call of `evaluate`
+BAND = 128  # dense features summed on their own, which keeps the rounding error of wide rows small
 WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
 
 
@@ -87,31 +88,38 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
     return used
 
 
+@inlined
+def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any, third: Any) -> None:
+    n = lanes(values)
+    if is_added:
+        first, second, third = first + load(values, at), second + load(values, at + n), third + load(values, at + 2 * n)
+    store(values, at, first)
+    store(values, at + n, second)
+    store(values, at + 2 * n, third)
+
+
 @step
 def _dense_dots(B: Rows, count: int, tile: Tile) -> None:
     n, data, width = lanes(B.data), B.data, np.uint64(B.width)
     for j in range(count, count + DEPTH):
         tile.chosen[j] = tile.chosen[count - 1]
-    for j in range(0, count, DEPTH):
-        r0 = r3 = np.uint64(tile.chosen[j]) * width
-        r1 = r4 = np.uint64(tile.chosen[j + 1]) * width
-        r2 = r5 = np.uint64(tile.chosen[j + 2]) * width
-        if WIDE:
-            r3, r4 = np.uint64(tile.chosen[j + 3]) * width, np.uint64(tile.chosen[j + 4]) * width
-            r5 = np.uint64(tile.chosen[j + 5]) * width
-        s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
-        for k in range(width):
-            x = load(tile.panel, np.int64(k) * n)
-            s0, s1, s2 = s0 + x * data[r0 + k], s1 + x * data[r1 + k], s2 + x * data[r2 + k]
+    for band in range(0, B.width, BAND):
+        for j in range(0, count, DEPTH):
+            r0 = r3 = np.uint64(tile.chosen[j]) * width
+            r1 = r4 = np.uint64(tile.chosen[j + 1]) * width
+            r2 = r5 = np.uint64(tile.chosen[j + 2]) * width
             if WIDE:
-                s3, s4, s5 = s3 + x * data[r3 + k], s4 + x * data[r4 + k], s5 + x * data[r5 + k]
-        store(tile.values, j * n, s0)
-        store(tile.values, (j + 1) * n, s1)
-        store(tile.values, (j + 2) * n, s2)
-        if WIDE:
-            store(tile.values, (j + 3) * n, s3)
-            store(tile.values, (j + 4) * n, s4)
-            store(tile.values, (j + 5) * n, s5)
+                r3, r4 = np.uint64(tile.chosen[j + 3]) * width, np.uint64(tile.chosen[j + 4]) * width
+                r5 = np.uint64(tile.chosen[j + 5]) * width
+            s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
+            for k in range(np.uint64(band), np.uint64(min(band + BAND, B.width))):
+                x = load(tile.panel, np.int64(k) * n)
+                s0, s1, s2 = s0 + x * data[r0 + k], s1 + x * data[r1 + k], s2 + x * data[r2 + k]
+                if WIDE:
+                    s3, s4, s5 = s3 + x * data[r3 + k], s4 + x * data[r4 + k], s5 + x * data[r5 + k]
+            _put(tile.values, j * n, band, s0, s1, s2)
+            if WIDE:
+                _put(tile.values, (j + 3) * n, band, s3, s4, s5)
 
 
 @step

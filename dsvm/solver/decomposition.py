@@ -11,7 +11,7 @@ from dsvm.kernels.rows import Rows, Weights
 from dsvm.solver.smo import LARGEST_BLOCK, smo
 from dsvm.solver.variables import Variables, kkt_gap
 
-BLOCK = 1024  # variables in a working set; its float32 Gram matrix stays near the second-level cache
+BLOCK = 960  # variables in a working set. At 1,024, the rows of its Gram matrix would compete for cache lines
 SHRINK_BELOW = 0.6  # of the variables can still move
 NONE = np.empty(0, np.int64)
 
@@ -22,7 +22,7 @@ class Budget:
 
     steps: float = math.inf
     deadline: float = math.inf
-    gram_bytes: float = math.inf
+    nbytes: float = math.inf  # for kernel values
     spent: int = 0
 
     def is_left(self) -> bool:
@@ -46,12 +46,18 @@ def working_set(violations: np.ndarray, size: int, free: np.ndarray, turn: int) 
     return chosen.nonzero()[0]
 
 
+def largest_whole(A: Rows, budget: Budget) -> float:
+    """The dearer a kernel entry, the larger a node that is better solved on its whole Gram matrix, computed once."""
+    return max(BLOCK, min(1.75 * BLOCK * A.row_cost() ** 0.5, LARGEST_BLOCK, (budget.nbytes / A.data.itemsize) ** 0.5))
+
+
 def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, budget: Budget) -> None:
     """Optimise `v`, whose variables stand on `A[rows]`, until its KKT gap is below `tol`. Updates β and pull."""
-    # The dearer a kernel entry, the larger a node that is better solved on its whole Gram matrix, computed once.
-    whole = max(
-        BLOCK, min(1.75 * BLOCK * A.row_cost() ** 0.5, LARGEST_BLOCK, (budget.gram_bytes / A.data.itemsize) ** 0.5)
-    )
+    whole = largest_whole(A, budget)
+    if kernel.is_dear and not kernel.cache and v.size > whole:
+        if len(rows) < len(A.ids):
+            A, rows = A.select(rows), np.arange(len(rows))
+        kernel = kernel.caching(A, budget.nbytes)
     free, slack = NONE, tol
     while budget.is_left():
         extremes = v.extremes()

@@ -30,7 +30,7 @@ def test_product_and_gram_match_the_formula(name, width, density, dtype):
         out = kernel.product(A, rows[::2].copy(), A, Weights.dense(W), 3)
         np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=atol)
     np.testing.assert_allclose(out[:, :3], K[::2] @ W, atol=atol)
-    if name == "rbf" and dtype == np.float32:
+    if name != "linear" and dtype == np.float32:
         assert (np.abs(out[:, :3] - K[::2] @ W).max(axis=1) <= out[:, 3]).all()
 
 
@@ -57,3 +57,22 @@ def test_rows_of_huge_norm_keep_their_distances(width):
     kernel = Kernel("rbf", 0.5)
     A, rows = prepared(kernel, sparse.csr_array(X), np.float64)
     np.testing.assert_allclose(kernel.gram(A, rows)[:, :90], np.exp(-cdist(X, X, "sqeuclidean") / 2), atol=1e-8)
+
+
+@pytest.mark.parametrize("room", [1e9, 60_000])
+@pytest.mark.parametrize(("name", "density"), [("rbf", 1), ("sigmoid", 1), ("rbf", 0.2)])
+def test_a_cache_changes_no_value(name, density, room):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 600)) * (rng.random((300, 600)) < density)
+    plain = Kernel(name, 1 / 600, 0.5)
+    twice = np.sort(np.r_[:300, :300:3])  # as in regression, some rows stand for two variables
+    A = prepared(plain, X, np.float32)[0].select(twice)
+    K = pairwise_kernels(X[twice], metric=name, filter_params=True, gamma=1 / 600, coef0=0.5)
+    kernel = plain.caching(A, room)
+    with Team(2).working():
+        for _ in range(4):
+            rows, W = np.sort(rng.permutation(400)[:150]), rng.normal(size=(400, 2)) * (rng.random((400, 2)) < 0.15)
+            out = kernel.product(A, rows, A, Weights.dense(W), 2)
+            assert (np.abs(out[:, :2] - K[rows] @ W).max(axis=1) <= out[:, 2]).all() and out[:, 2].max() < 0.01
+            np.testing.assert_allclose(kernel.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], rtol=1e-5)
+    assert 0 < kernel.cache.used * kernel.cache.K[0].nbytes <= room

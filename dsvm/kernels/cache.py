@@ -1,0 +1,118 @@
+"""Keep kernel values where computing one again costs more than reading it from memory."""
+
+import threading
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dsvm.jit import bare
+from dsvm.kernels.product import padded_scratch, share_out, tile_table
+from dsvm.kernels.rows import Rows, Weights
+from dsvm.kernels.simd import lanes, load, padded, store
+from dsvm.kernels.terms import Terms
+from dsvm.kernels.tile import CHUNK, Formula
+from dsvm.threads import scratch
+
+DEAR_CYCLES = 15  # about 440 dense features. A cheaper entry costs less than the fresh memory to keep it in
+LARGEST_CACHE = 1e9  # bytes
+READ_CYCLES, COPY_CYCLES = 1, 4
+FRESH_CELLS = 1 << 20
+STRIP = 2048  # targets whose sums stay in the first-level cache
+
+
+class Cache:
+    """K(b, A) for each row b of A that has had a weight, until the room is used up. Threads may share it."""
+
+    def __init__(self, formula: Formula, A: Rows, nbytes: float) -> None:
+        self.formula, self.A = formula, A
+        self.ids, self.rows, self.index = np.unique(A.ids, return_index=True, return_inverse=True)
+        stride = padded(len(A.ids), A.data.dtype)
+        room = min(len(self.ids), int(min(nbytes, LARGEST_CACHE) / stride / A.data.itemsize))
+        self.K = np.empty((room, stride), A.data.dtype)  # pages that are never touched cost nothing
+        self.slot, self.used, self._lock = np.full(len(self.ids), -1), 0, threading.Lock()
+
+    def table(self, targets: np.ndarray, sources: np.ndarray, out: np.ndarray) -> None:
+        """Like `tile_table` among the rows of A. By symmetry, it computes only the entries between two new rows."""
+        slot = self.slot[self.index]
+        new_targets = targets[slot[targets] < 0]
+        new_sources = new_targets if sources is targets else sources[slot[sources] < 0]
+        fresh = padded_scratch("fresh", len(new_sources), len(new_targets), out.dtype)
+        if fresh.size:
+            tile_table(self.formula, self.A, new_targets, self.A, new_sources, fresh)
+        cycles, place = COPY_CYCLES * out.size, (slot[sources] < 0).cumsum() - 1
+        share_out(partial(_copy, self.K, slot, targets, sources, fresh, place, out), len(sources), 16, cycles)
+
+    def _slots(self, ids: np.ndarray) -> np.ndarray:
+        """Each one's row of K, computed now if it is new; -1 if there is no room."""
+        at = self.ids.searchsorted(ids)
+        with self._lock:
+            new = np.unique(at[self.slot[at] < 0])[: len(self.K) - self.used]
+            first, self.used = self.used, self.used + len(new)
+        for start in range(0, len(new), step := FRESH_CELLS // len(self.A.ids) + 256):
+            part, to = new[start : start + step], first + start
+            self.table(np.arange(len(self.A.ids)), self.rows[part], self.K[to : to + len(part)])
+            self.slot[part] = np.arange(to, to + len(part))
+        return self.slot[at]
+
+    def product(self, targets: np.ndarray, B: Rows, W: Weights, columns: int) -> tuple[np.ndarray, Weights]:
+        """Like `Kernel.product`, for rows B that are among A's. Also returns the terms that it had to leave out."""
+        is_kept, out = self._slots(B.ids[W.row]) >= 0, np.zeros((columns + 1, len(self.A.ids)))
+        terms = Terms.of(B, W.take(is_kept), columns)
+        if len(terms.source):
+            offsets = self.slot[self.ids.searchsorted(B.ids[terms.source])] * self.K.shape[1]
+
+            def run(start: int, stop: int) -> None:
+                sums = scratch("strips", len(out) * STRIP, self.K.dtype)
+                _add_rows(self.K.reshape(-1), offsets, terms, start, stop, sums, out)
+
+            share_out(run, out.shape[1], STRIP // 4, READ_CYCLES * len(offsets) * out.shape[1])
+            out[-1, targets] = terms.error(self.formula, self.A, targets, B, out[-1, targets])
+        return out.T[targets], W.take(~is_kept)
+
+
+@bare
+def _copy(
+    K: Any, slot: Any, targets: Any, sources: Any, fresh: Any, place: Any, out: Any, start: int, stop: int
+) -> None:
+    """Fill `out[start:stop]` from each source's row of K, or else from each target's, or else from `fresh`."""
+    for j in range(start, stop):
+        row, k = out[j], np.uint64(0)
+        if slot[sources[j]] >= 0:
+            known = K[slot[sources[j]]]
+            for i in range(len(targets)):
+                row[i] = known[np.uint64(targets[i])]
+        elif fresh.shape[1]:
+            known, last = fresh[place[j]], np.uint64(fresh.shape[1] - 1)
+            for i in range(len(targets)):
+                row[i] = known[min(k, last)]
+                k += np.uint64(slot[np.uint64(targets[i])] < 0)
+        for i in range(len(targets), len(row)):
+            row[i] = 0
+    for j in range(start, stop, 64):
+        for i in range(len(targets)):
+            if slot[targets[i]] >= 0:
+                known = K[slot[targets[i]]]
+                for at in range(np.uint64(j), np.uint64(min(j + 64, stop))):
+                    if slot[np.uint64(sources[at])] < 0:
+                        out[at, i] = known[np.uint64(sources[at])]
+
+
+@bare
+def _add_rows(K: np.ndarray, offsets: np.ndarray, W: Terms, start: int, stop: int, sums: Any, out: Any) -> None:
+    """out[column, start:stop] += Σ weight × the row of the flat K that begins at each offset."""
+    n = lanes(K)
+    for first in range(start, stop, STRIP):
+        size = min(STRIP, stop - first)
+        for j in range(len(offsets)):
+            for k in range(W.indptr[j], W.indptr[j + 1]):
+                row, at = offsets[j] + first, W.column[k] * STRIP
+                for i in range(0, size, n):
+                    store(sums, at + i, load(sums, at + i) + load(K, row + i) * W.value[k])
+            if j == len(offsets) - 1 or j % CHUNK == CHUNK - 1:
+                for column in range(len(out)):
+                    total, part = out[column, first : first + size], sums[column * STRIP : (column + 1) * STRIP]
+                    for i in range(size):
+                        total[i] += part[i]
+                    for i in range(STRIP):
+                        part[i] = 0
