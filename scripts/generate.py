@@ -49,7 +49,7 @@ class Problem(NamedTuple):
 PROBLEMS = {
     "margin": Problem(margin, 20_000_000, 100, {"C": 1, "gamma": 2}, "1GB"),
     "overlap": Problem(overlap, 2_000_000, 10, {"C": 20, "gamma": 0.3}, "1GB"),
-    "wide": Problem(wide, 11_000, 20_000, {"C": 0.01, "gamma": "auto"}, "800MB"),
+    "wide": Problem(wide, 12_000, 20_000, {"C": 1, "gamma": "auto"}, "800MB"),
 }
 
 

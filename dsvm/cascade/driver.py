@@ -20,7 +20,7 @@ from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
 OBJECTIVE_NOISE = 1e-6  # relative
-REDUCTION = 0.03  # of the gap, between two sweeps
+ROOT_REDUCTION, ROUNDS_REDUCTION = 0.03, 0.1  # of the gap, between two sweeps
 PESSIMISM = 25  # an error bound is at least about this many times the error
 WIDE_CYCLES = 6  # for a kernel entry; the steps of SMO then cost next to nothing
 
@@ -98,7 +98,7 @@ class Driver:
     def _is_blurred(self, problems: list[int]) -> bool:
         """Whether the next rounds would polish digits that rounding has probably spoilt."""
         found = [self.found[q] for q in problems]
-        return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
+        return any(max(ROOT_REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))
@@ -111,7 +111,7 @@ class Driver:
         )
 
     def _improve(self, unsolved: list[int]) -> None:
-        """Rounds on the variables that can move until their gap has fallen thirtyfold, then a sweep of every row."""
+        """Rounds on the variables that can move until their gap has fallen enough, then a sweep of every row."""
         state, layout = self.state, self.state.layout
         # Taking only the worst of the rows at zero keeps the rounds small; the next sweep finds any that still matter.
         most = (2048 + max(state.support[q].size for q in unsolved) // 2) // len(layout.partitions) + 16
@@ -135,10 +135,7 @@ class Driver:
 
         rounds |= {q: Rounds(state.batch.kernel, pool, state.plan, v, allowance) for q, v in state.active.items()}
         objective, gains = self.journal.status.objective, [0.0]
-        layout.executor.together(
-            [r.run(self._goal(q)) for q, r in rounds.items()],
-            between,
-        )
+        layout.executor.together([r.run(self._goal(q)) for q, r in rounds.items()], between)
         state.commit()
         change = weights_of((q, v.key, v.beta - before[q]) for q, v in state.active.items())
         state.active = {}
@@ -150,11 +147,15 @@ class Driver:
         self._watch({q: r.steps for q, r in rounds.items()})
 
     def _goal(self, q: int) -> float:
-        """Where a sweep costs far more than the root's last digits, the root goes all the way, which may save one."""
-        state, goal = self.state, REDUCTION * self.found[q].gap
-        size, is_wide = state.active[q].size, state.batch.frame.entry_cycles > WIDE_CYCLES
-        is_cheap = is_wide and size <= min(state.plan.root_rows, state.layout.census.n_rows / 3)
-        return goal if goal > 5 * self.tol and not is_cheap else state.goal
+        """The gap at which to sweep again. The cheaper the digits are beside a sweep, the more of them are solved."""
+        state, size = self.state, self.state.active[q].size
+        if size > state.plan.root_rows:
+            goal = ROUNDS_REDUCTION * self.found[q].gap
+        elif state.batch.frame.entry_cycles > WIDE_CYCLES and size <= state.layout.census.n_rows / 3:
+            goal = 0
+        else:
+            goal = ROOT_REDUCTION * self.found[q].gap
+        return goal if goal > 5 * self.tol else state.goal
 
     def _watch(self, steps: dict[int, int]) -> None:
         """Move to float64 when float32 stops making progress, and give up on a problem when float64 does."""

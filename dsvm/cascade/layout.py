@@ -30,10 +30,6 @@ def _count(piece: Any, *arguments: Any) -> Census:
     return Census.of(load(piece), *arguments)
 
 
-def _select(partition: Any, where: np.ndarray, frame: Frame, dtype: Any) -> Any:
-    return partition.open().select(where, frame, dtype)
-
-
 def _raw(partition: Any, where: np.ndarray) -> Block:
     held = partition.open()
     return Block(held.X[held.order[where]], held.labels.ids[where], held.labels.y[where])
@@ -150,24 +146,14 @@ class Layout:
         ), sizes
 
     def fetch(self, positions: np.ndarray, frame: Frame, dtype: Any) -> Pool:
-        """The rows at some sorted, distinct positions."""
-        hit = list(spans(positions, self.starts))
-        tasks = [
-            Task("gather", _select, (self.partitions[i], positions[at] - self.starts[i], frame, dtype)) for i, at in hit
-        ]
-        most_rows = int(self.plan(frame).message_bytes // frame.row_bytes(dtype)) + 1
-        pool = Pool(
-            self.executor,
-            positions,
-            np.array([at.start for _, at in hit], np.int64),
-            self.executor.start(tasks),
-            most_rows,
-        )
-        return (
-            pool.regrouped(max(len(positions) // (2 * self.executor.slots), 1024))
-            if len(hit) > (16 if self.executor.is_local else 2) * self.executor.slots
-            else pool
-        )
+        """The rows at some sorted, distinct positions. They are copied if that fits, and saves reading or sending."""
+        executor, row_bytes = self.executor, frame.row_bytes(dtype)
+        most_rows = int(self.plan(frame).message_bytes // row_bytes) + 1
+        pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (frame, dtype))
+        is_at_hand = executor.is_local and isinstance(self.partitions[0], Held)
+        if is_at_hand or not 0 < len(positions) * row_bytes < self.total_memory / 2:
+            return pool
+        return pool.gathered(max(len(positions) // (2 * executor.slots), 1024))
 
     def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The same as they came in, with class numbers for y, a few partitions at a time."""

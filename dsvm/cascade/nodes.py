@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.pool import Selection, assemble
+from dsvm.cascade.pool import Part, Selection, assemble, opened
 from dsvm.cascade.sweep import Batch, Share
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
@@ -91,7 +91,6 @@ def improve(
     return v.beta, v.pull, budget.spent
 
 
-def effect(
-    shard: Rows, where: np.ndarray, kernel: Kernel, message: tuple[Rows, Weights], columns: int, slack: float
-) -> np.ndarray:
-    return kernel.product(shard, where, *message, columns, slack)[:, :-1].astype(shard.data.dtype)
+def effect(part: Part, kernel: Kernel, message: tuple[Rows, Weights], columns: int, slack: float) -> np.ndarray:
+    A, targets = opened(part)
+    return kernel.product(A, targets, *message, columns, slack).astype(A.data.dtype)

@@ -63,10 +63,11 @@ class Held:
             self._caching = known = kernel.caching(A, cache_bytes)
         return known
 
-    def select(self, where: np.ndarray, frame: Frame, dtype: Any) -> Rows:
+    def view(self, where: np.ndarray, frame: Frame, dtype: Any) -> tuple[Rows, np.ndarray]:
+        """Prepared rows, and where the wanted ones are among them."""
         if (kept := self._kept) is not None and kept[0] == (frame.token, dtype):
-            return kept[1].select(where)
-        return frame.rows(self.X, self.order[where], self.labels.ids[where], dtype)
+            return kept[1], where
+        return frame.rows(self.X, self.order[where], self.labels.ids[where], dtype), np.arange(len(where))
 
 
 @dataclass(frozen=True)

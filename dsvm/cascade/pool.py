@@ -1,7 +1,7 @@
-"""Prepared rows that many tasks need, kept on the workers in shards."""
+"""Rows that many tasks need: prepared once and kept on the workers in shards, or else taken from the partitions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,19 @@ import numpy as np
 from dsvm.cascade.executor import Executor, Ref, Task
 from dsvm.kernels.rows import Rows, Weights, join
 
-Selection = list[list[Any]]  # [shard, rows of it] pairs, which a task passes to `assemble`
+Part = list[Any]  # [shard, rows of it or None], or [partition, rows of it, frame, type]. Dask looks into lists
+Selection = list[Part]
+
+
+def opened(part: Part) -> tuple[Rows, np.ndarray]:
+    source, where, *preparation = part
+    if preparation:
+        return source.open().view(where, *preparation)
+    return source, np.arange(len(source.ids)) if where is None else where
 
 
 def assemble(selection: Selection) -> Rows:
-    parts = [(A, np.arange(len(A.ids)) if where is None else where) for A, where in selection]
-    (A, where), *others = parts
+    (A, where), *others = parts = [opened(part) for part in selection]
     return A if not others and np.array_equal(where, np.arange(len(A.ids))) else join(parts)
 
 
@@ -32,34 +39,42 @@ def distinct(ordered: np.ndarray) -> np.ndarray:
     return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])] if len(ordered) else ordered
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pool:
     executor: Executor
     positions: np.ndarray  # sorted
-    starts: np.ndarray  # where each shard begins in `positions`
+    starts: np.ndarray  # the position at which each shard begins
     shards: Sequence[Ref]
     most_rows: int  # that one task may receive
+    preparation: tuple[Any, ...]  # a frame and a type, as long as the shards are the partitions themselves
 
-    def regrouped(self, rows_each: int) -> "Pool":
-        """Join neighbouring shards that are small: a task costs a millisecond on a cluster."""
-        first = np.unique(self.starts // min(rows_each, self.most_rows), return_index=True)[1]
-        if len(first) == len(self.starts):
-            return self
-        groups = np.split(np.arange(len(self.starts)), first[1:])
-        tasks = [Task("gather", assemble, ([[self.shards[i], None] for i in group],)) for group in groups]
-        return Pool(self.executor, self.positions, self.starts[first], self.executor.start(tasks), self.most_rows)
+    def gathered(self, rows_each: int) -> "Pool":
+        """With the rows prepared now. Small neighbouring shards are joined: a task costs a millisecond on a cluster."""
+        parts, stretches = zip(*self.by_shard(self.positions), strict=True)
+        shards, begins = self._assembled([[part] for part in parts]), np.array([at.start for at in stretches])
+        first = np.unique(begins // min(rows_each, self.most_rows), return_index=True)[1]
+        if len(first) < len(shards):
+            groups = np.split(np.arange(len(shards)), first[1:])
+            shards = self._assembled([[[shards[i], None] for i in group] for group in groups])
+        return replace(self, starts=self.positions[begins[first]], shards=shards, preparation=())
 
-    def by_shard(self, positions: np.ndarray) -> list[tuple[Ref, np.ndarray, slice]]:
-        """Each shard that holds some of the sorted positions, with their rows in it and their stretch."""
-        index = self.positions.searchsorted(positions)
-        return [(self.shards[i], index[at] - self.starts[i], at) for i, at in spans(index, self.starts)]
+    def _assembled(self, selections: list[Selection]) -> list[Ref]:
+        return self.executor.start([Task("gather", assemble, (selection,)) for selection in selections])
+
+    def by_shard(self, positions: np.ndarray) -> list[tuple[Part, slice]]:
+        """Each shard's part of the sorted positions, with its stretch of them."""
+        index, first = positions, self.starts
+        if not self.preparation:
+            index, first = self.positions.searchsorted(positions), self.positions.searchsorted(self.starts)
+        return [([self.shards[i], index[at] - first[i], *self.preparation], at) for i, at in spans(index, first)]
 
     def select(self, positions: np.ndarray) -> Selection:
         """If the shards together are too large to bring to one task, the rows are cut out where they lie."""
-        selection = [[shard, where] for shard, where, _ in self.by_shard(positions)]
-        if self.executor.is_local or len(selection) * len(self.positions) <= self.most_rows * len(self.shards):
+        selection = [part for part, _ in self.by_shard(positions)]
+        is_small = not self.preparation and len(selection) * len(self.positions) <= self.most_rows * len(self.shards)
+        if self.executor.is_local or is_small:
             return selection
-        return [[ref, None] for ref in self.executor.start([Task("gather", assemble, ([part],)) for part in selection])]
+        return [[ref, None] for ref in self._assembled([[part] for part in selection])]
 
     def publish(self, W: Weights) -> Iterator[Ref]:
         """Weights by position, with their rows, as messages that each fit a task."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from dsvm.cascade.executor import Steps, Task
 from dsvm.cascade.nodes import Allowance, effect, improve
@@ -11,21 +12,21 @@ from dsvm.cascade.plan import Plan
 from dsvm.cascade.pool import Pool
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
-from dsvm.solver.decomposition import NONE, working_set
+from dsvm.solver.decomposition import NONE
+from dsvm.solver.selection import working_set
 from dsvm.solver.variables import Variables, kkt_gap
 
 MOST_STEP_SIZES = 32
-FEEDBACK_ROWS = 8192
+FEEDBACK_ROWS = 8192  # in a leaf, or down to half of that to occupy more workers. Smaller leaves need more rounds
 
 
 def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
     """K @ W on some of a pool's rows, with a task for each shard."""
     out, shards = np.zeros((len(positions), columns)), pool.by_shard(positions)
     for message in pool.publish(W):
-        tasks = [
-            Task("sweep", effect, (shard, where, kernel, message, columns, slack), True) for shard, where, _ in shards
-        ]
-        out += np.concatenate((yield tasks))
+        tasks = [Task("sweep", effect, (part, kernel, message, columns, slack), True) for part, _ in shards]
+        for (_, at), values in zip(shards, (yield tasks), strict=True):
+            out[at] += values
     return out
 
 
@@ -70,8 +71,9 @@ class Rounds:
         while self.gap >= goal and spent < self.steps and self.allowance(goal, 1):
             spent = self.steps
             yield from self._feedback(max(goal / 2, 0.1 * self.gap))
-            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.1 * self.gap), 1)):
-                where = working_set(v.violations(v.extremes()), self.plan.root_rows, free, self.steps)
+            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.2 * self.gap), 1)):
+                kept = np.random.default_rng(self.steps).permutation(free)[: self.plan.root_rows // 2]
+                where, _ = working_set(v.violations(v.extremes()), self.plan.root_rows, kept)
                 [(moved, _, steps)] = yield [self._solve("root", where, allowance)]
                 self.steps, beta = self.steps + steps, v.beta.copy()
                 beta[where] = moved
@@ -89,21 +91,22 @@ class Rounds:
         self.gap = kkt_gap(self.v.extremes())
 
     def _leaves(self, count: int) -> list[np.ndarray]:
-        """Runs of neighbours. A leaf keeps its own Σβ, so while the leaves disagree on the level of pull, each is made
-        of four runs from anywhere: weight then moves between regions without passing through the root."""
-        v, runs = self.v, np.array_split(np.arange(self.v.size), 4 * count)
+        """Runs of neighbours, cut at other places in each round. A leaf keeps its own Σβ, so while the leaves disagree
+        on the level of pull, each is made of four runs from anywhere: weight then moves without the root."""
+        v, rng = self.v, np.random.default_rng(self.steps)
+        runs = np.array_split(np.roll(np.arange(v.size), rng.integers(v.size)), 4 * count)
         free = v.is_free() & (v.group == 0)
         levels = [v.pull[run][free[run]].mean() for run in np.array_split(np.arange(v.size), count) if free[run].any()]
         order = np.arange(4 * count)
         if levels and np.ptp(levels) > 0.1 * self.gap:
-            order = np.random.default_rng(self.steps).permutation(order)
-        return [np.concatenate([runs[i] for i in np.sort(four)]) for four in order.reshape(count, 4)]
+            order = rng.permutation(order)
+        return [np.sort(np.concatenate([runs[i] for i in four])) for four in order.reshape(count, 4)]
 
     def _feedback(self, tol: float) -> Steps:
         """Every leaf improves its own variables at once; a small QP then weighs their proposals."""
         v, slots = self.v, self.plan.slots
         count = -(-v.size // min(FEEDBACK_ROWS, self.plan.root_rows))
-        count = max(count, min(-(-count // slots) * slots, v.size // 512))
+        count = max(count, min(-(-count // slots) * slots, v.size // (FEEDBACK_ROWS // 2)))
         if not (allowance := self.allowance(tol, count)):
             return
         leaves = self._leaves(count)
@@ -113,8 +116,9 @@ class Rounds:
             proposal[where], column[where], self.steps = beta, i * columns // count, self.steps + steps
         change = proposal - v.beta
         U = yield from self._effect(change, column, columns, tol)
-        H = np.array([np.bincount(column, change * u) for u in U.T])
-        t = step_sizes(np.bincount(column, change * v.pull), (H + H.T) / 2)
+        moves = sparse.csc_array((change, column, np.arange(v.size + 1)), (columns, v.size))
+        H = moves @ U
+        t = step_sizes(moves @ v.pull, (H + H.T) / 2)
         beta = np.where(t[column] == 1, proposal, np.clip(v.beta + t[column] * change, v.low, v.high))
         self._commit(beta, v.pull - np.einsum("ij,j->i", U, t))
 

@@ -33,7 +33,7 @@ def _evaluate(
     rows = is_marked(bits, ids).nonzero()[0]
     values = np.zeros((len(rows), columns))
     if message is not None:
-        values = kernel.product(held.rows(frame, dtype), rows, message[0], message[1], columns, 1e-6)[:, :-1]
+        values = kernel.product(held.rows(frame, dtype), rows, message[0], message[1], columns, 1e-6)
     return Block(values, ids[rows], y[rows], weight[rows])
 
 

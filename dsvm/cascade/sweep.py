@@ -1,7 +1,7 @@
 """The tasks that keep Kβ up to date on a partition, for a whole batch of problems, and report on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables
 from dsvm.threads import team
 
+MOST_KNOWN = 600_000  # variables that a batch keeps between tasks in one process
 Floors = dict[int, np.ndarray]  # by problem, shaped like extremes
 Share = dict[int, tuple[np.ndarray, np.ndarray]]  # by problem: the keys and β of a partition's support
 
@@ -26,6 +27,26 @@ class Batch:
     frame: Frame
     problems: Sequence[Problem]
     cache_bytes: float = 0  # that a sole partition may spend on kernel values between its tasks
+
+    _known: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_known": {}}
+
+    def at_zero(self, labels: Labels, q: int) -> tuple[Variables, Any, Any]:
+        """A problem's variables at β = 0, their rows, and their cells of Kβ. Not to be changed: they may be kept."""
+        if known := self._known.get((labels.first, q)):
+            return known
+        v = self.problems[q].variables(labels)
+        v, rows, depth = (
+            v._replace(beta=v.target, pull=v.target),
+            (v.key >> 1) - labels.first,
+            int(self.column.max()) + 1,
+        )
+        known = v, rows, rows if depth == 1 else rows * depth + self.column[labels.role[rows], q]
+        if (labels.first + len(labels.y)) * depth < MOST_KNOWN:
+            self._known[labels.first, q] = known
+        return known
 
     @cached_property
     def column(self) -> np.ndarray:
@@ -63,27 +84,26 @@ def sweep(
         return Values(values, error)
     rows = np.arange(len(role)) if pending is None else pending
     whole = pending is None and (dtype == np.float32 or state is not None)  # worth keeping for the next sweep
-    A, (B, W) = held.rows(batch.frame, dtype) if whole else held.select(rows, batch.frame, dtype), message
+    (B, W), (A, places) = (
+        message,
+        (held.rows(batch.frame, dtype), rows) if whole else held.view(rows, batch.frame, dtype),
+    )
     kernel = held.kernel(batch.kernel, batch.cache_bytes)
 
     def add(r: int) -> None:
-        targets, weights = (
-            (role[rows] == r).nonzero()[0],
-            W if len(batch.problems) == 1 else W.renumbered(batch.column[r]),
-        )
-        out = kernel.product(A, targets, B, weights, depth, slack)
-        at = rows[targets] if len(targets) < len(role) else slice(None)
-        values[at] += out[:, :-1]
-        error[at] += out[:, -1]
+        targets = (role[rows] == r).nonzero()[0] if len(batch.column) > 1 else np.arange(len(rows))
+        weights = W if len(batch.problems) == 1 else W.renumbered(batch.column[r])
+        at, bound = rows[targets] if len(targets) < len(role) else slice(None), np.zeros(len(targets))
+        values[at] += kernel.product(A, places[targets], B, weights, depth, slack, bound)
+        error[at] += bound
 
     team().map(add, range(len(batch.column)))
     return Values(values, error, pending)
 
 
 def _variables(labels: Labels, batch: Batch, state: Values, share: Share, q: int) -> tuple[Variables, np.ndarray]:
-    v = batch.problems[q].variables(labels)
-    rows = (v.key >> 1) - labels.first
-    v.pull[:] -= state.values[rows, batch.column[labels.role[rows], q] if len(batch.column) > 1 else q]
+    v, rows, cells = batch.at_zero(labels, q)
+    v = v._replace(beta=np.zeros(v.size), pull=v.target - state.values.reshape(-1)[cells])
     if q in share:
         at = v.key.searchsorted(share[q][0])
         v.beta[at] = share[q][1]

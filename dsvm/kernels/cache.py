@@ -8,7 +8,7 @@ import numpy as np
 
 from dsvm.jit import bare
 from dsvm.kernels.product import padded_scratch, share_out, tile_table
-from dsvm.kernels.rows import Rows, Weights
+from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import lanes, load, padded, store
 from dsvm.kernels.terms import Terms
 from dsvm.kernels.tile import CHUNK, Formula
@@ -43,8 +43,8 @@ class Cache:
         cycles, place = COPY_CYCLES * out.size, (slot[sources] < 0).cumsum() - 1
         share_out(partial(_copy, self.K, slot, targets, sources, fresh, place, out), len(sources), 16, cycles)
 
-    def _slots(self, ids: np.ndarray) -> np.ndarray:
-        """Each one's row of K, computed now if it is new; -1 if there is no room."""
+    def keeps(self, ids: np.ndarray) -> np.ndarray:
+        """Take in these rows of A, as far as there is room, and say which ones are there."""
         at = self.ids.searchsorted(ids)
         with self._lock:
             new = np.unique(at[self.slot[at] < 0])[: len(self.K) - self.used]
@@ -53,22 +53,19 @@ class Cache:
             part, to = new[start : start + step], first + start
             self.table(np.arange(len(self.A.ids)), self.rows[part], self.K[to : to + len(part)])
             self.slot[part] = np.arange(to, to + len(part))
-        return self.slot[at]
+        return self.slot[at] >= 0
 
-    def product(self, targets: np.ndarray, B: Rows, W: Weights, columns: int) -> tuple[np.ndarray, Weights]:
-        """Like `Kernel.product`, for rows B that are among A's. Also returns the terms that it had to leave out."""
-        is_kept, out = self._slots(B.ids[W.row]) >= 0, np.zeros((columns + 1, len(self.A.ids)))
-        terms = Terms.of(B, W.take(is_kept), columns)
-        if len(terms.source):
-            offsets = self.slot[self.ids.searchsorted(B.ids[terms.source])] * self.K.shape[1]
+    def product(self, targets: np.ndarray, B: Rows, terms: Terms, out: np.ndarray) -> None:
+        """Like `tile_product`, for sources that are kept."""
+        offsets = self.slot[self.ids.searchsorted(B.ids[terms.source])] * self.K.shape[1]
+        totals = np.zeros((out.shape[1], len(self.A.ids)))
 
-            def run(start: int, stop: int) -> None:
-                sums = scratch("strips", len(out) * STRIP, self.K.dtype)
-                _add_rows(self.K.reshape(-1), offsets, terms, start, stop, sums, out)
+        def run(start: int, stop: int) -> None:
+            sums = scratch("strips", len(totals) * STRIP, self.K.dtype)
+            _add_rows(self.K.reshape(-1), offsets, terms, start, stop, sums, totals)
 
-            share_out(run, out.shape[1], STRIP // 4, READ_CYCLES * len(offsets) * out.shape[1])
-            out[-1, targets] = terms.error(self.formula, self.A, targets, B, out[-1, targets])
-        return out.T[targets], W.take(~is_kept)
+        share_out(run, len(self.A.ids), STRIP // 4, READ_CYCLES * len(offsets) * len(self.A.ids))
+        out += totals.T[targets]
 
 
 @bare

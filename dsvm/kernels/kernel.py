@@ -12,6 +12,7 @@ from dsvm.kernels.cache import DEAR_CYCLES, Cache
 from dsvm.kernels.product import linear_product, padded_scratch, tile_product, tile_table
 from dsvm.kernels.pruning import WIDEST_PRUNED
 from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.kernels.terms import Terms
 from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
 from dsvm.threads import team
 
@@ -90,14 +91,34 @@ class Kernel:
             raise InputError(f"the kernel returned shape {K.shape} for {len(targets)} and {len(sources)} rows")
         return K
 
-    def product(self, A: Rows, targets: np.ndarray, B: Rows, W: Weights, columns: int = 1, slack: float = 0) -> Any:
-        """K(A[targets], B) @ W, with one more column that bounds each row's distance from the float64 value."""
+    def _tiles(self, A: Rows, targets: Any, B: Rows, W: Weights, columns: int, slack: float, error: Any) -> np.ndarray:
+        formula, parts, total = self._formula(), [(W, False)], None
         if self.cache and self.cache.A is A:
-            out, rest = self.cache.product(targets, B, W, columns)
-            return out + tile_product(self._formula(), A, targets, B, rest, columns, 0) if len(rest.row) else out
+            is_kept = self.cache.keeps(B.ids[W.row])
+            parts = [(W.take(is_kept == side), side) for side in {*is_kept.tolist()}]
+        for part, is_cached in parts:
+            terms, out = Terms.of(B, part, columns), np.zeros((len(targets), columns + 1))
+            if is_cached and self.cache:
+                self.cache.product(targets, B, terms, out)
+            else:
+                tile_product(formula, A, targets, B, terms, slack, out)
+            if error is not None and A.data.dtype == np.float32:
+                error += terms.error(formula, A, targets, B, out[:, -1]) + slack
+            total = out[:, :-1] if total is None else total + out[:, :-1]
+        return np.asarray(total)
+
+    def product(
+        self, A: Rows, targets: np.ndarray, B: Rows, W: Weights, columns: int = 1, slack: float = 0, error: Any = None
+    ) -> np.ndarray:
+        """K(A[targets], B) @ W, from which pruning may drop `slack`.
+
+        To an `error` array it adds a bound on each row's distance from the float64 value.
+        """
+        if self._is_tiled and len(targets) and len(W.row):
+            return self._tiles(A, targets, B, W, columns, slack * self.prunes, error)
+        out = np.zeros((len(targets), columns))
         if self._is_tiled:
-            return tile_product(self._formula(), A, targets, B, W, columns, slack * self.prunes)
-        out = np.zeros((len(targets), columns + 1))
+            return out
         if self.name == "linear":
             linear_product(A, targets, B, W, np.zeros((columns, B.width)), out)
             return out
@@ -107,7 +128,7 @@ class Kernel:
             for i in range(0, len(targets), TABLE_ROWS):
                 team().check()
                 K = self._table(A, targets[i : i + TABLE_ROWS], B, sources[j : j + TABLE_ROWS])
-                out[i : i + TABLE_ROWS, :-1] += K @ weights[j : j + TABLE_ROWS]
+                out[i : i + TABLE_ROWS] += K @ weights[j : j + TABLE_ROWS]
         return out
 
     def gram(self, A: Rows, rows: np.ndarray) -> np.ndarray:

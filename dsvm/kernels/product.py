@@ -99,15 +99,9 @@ def _on_tiles(function: Callable[[int, int, Tile], Any], A: Rows, targets: np.nd
     share_out(lambda a, z: function(a, z, Tile.for_rows(A, most)), len(targets), lanes_of(A.data.dtype), cycles)
 
 
-def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, columns: int, slack: float) -> Any:
-    """K(A[targets], B) @ W, with one more column that bounds each row's distance from the float64 value.
-
-    With `slack`, RBF terms are dropped that add up to less than that in any row.
-    """
-    dtype, out = A.data.dtype, np.zeros((len(targets), columns + 1))
-    if not len(targets) or not len(W.row):
-        return out
-    terms = Terms.of(B, W, columns)
+def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, terms: Terms, slack: float, out: Any) -> None:
+    """Add K(A[targets], B) @ W to `out`. With `slack`, RBF terms are dropped that sum to less than that in any row."""
+    dtype, columns = A.data.dtype, out.shape[1] - 1
     n, m = lanes_of(dtype), len(terms.source)
     slack *= m > 2 * n and len(targets) > 2 * n
     reach = np.log(terms.size * (2 * m / slack) + 1e-300) / formula.gamma if slack else terms.size
@@ -119,8 +113,6 @@ def tile_product(formula: Formula, A: Rows, targets: Any, B: Rows, W: Weights, c
         _product(formula, A, targets[start:stop], B, terms, boxes, tile, buffers, out[start:stop])
 
     _on_tiles(run, A, targets, m)
-    out[:, -1] = terms.error(formula, A, targets, B, out[:, -1]) + slack * (dtype == np.float32)
-    return out
 
 
 def padded_scratch(name: str, rows: int, columns: int, dtype: Any) -> np.ndarray:

@@ -34,8 +34,6 @@ class Terms(NamedTuple):
 
         Each rounding in a·b moves it by up to u|a||b|; the formula and the sums add roundings of their own.
         """
-        if A.data.dtype == np.float64:
-            return 0.0
         in_dot = 10 + (B.most_values(self.source) if B.is_sparse else min(B.width, BAND) + B.width // BAND)
         in_sum = 20 + (CHUNK + 4 if len(self.table) else SUMMED)
         if formula.kind == RBF:  # a source's share is raised by the factor by which its norm exceeds the typical one

@@ -95,7 +95,7 @@ class Expansion:
             A = frame.rows(X, rows, rows, np.float64)
             for B, W in prepared or self._prepare():
                 values = kernel.product(A, np.arange(len(rows)), B, W, out.shape[1], SLACK)
-                out[rows if kernel.prunes else slice(start, start + size)] += values[:, :-1]
+                out[rows if kernel.prunes else slice(start, start + size)] += values
 
         team().map(batch, range(0, n, size))
         return out

@@ -8,11 +8,13 @@ import numpy as np
 
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.solver.selection import working_set
 from dsvm.solver.smo import LARGEST_BLOCK, smo
 from dsvm.solver.variables import Variables, kkt_gap
 
 BLOCK = 960  # variables in a working set. At 1,024, the rows of its Gram matrix would compete for cache lines
 SHRINK_BELOW = 0.6  # of the variables can still move
+NEIGHBOURS, SEEDS = 2 / 3, 4  # their share of a working set, and the violators that they surround
 NONE = np.empty(0, np.int64)
 
 
@@ -29,36 +31,34 @@ class Budget:
         return self.spent < self.steps and time.time() < self.deadline
 
 
-def working_set(violations: np.ndarray, size: int, free: np.ndarray, turn: int) -> np.ndarray:
-    """Up to half from the last set's `free` variables, and the worst violators of each side."""
-    worst = violations.argmax(axis=1)
-    if len(free) > size // 2:
-        free = np.random.default_rng(turn).permutation(free)[: size // 2]
-    chosen = np.zeros(violations.shape[1], bool)
-    chosen[free] = chosen[worst] = True
-    count = (size - len(free)) // 2 - 1
-    for side in violations:
-        candidates = ((side > 0) & ~chosen).nonzero()[0]
-        if len(candidates) > count:
-            candidates = candidates[side[candidates].argpartition(-count)[-count:]]
-        chosen[candidates] = True
-        count = 2 * count - len(candidates)
-    return chosen.nonzero()[0]
+def _neighbours(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, violation: np.ndarray) -> np.ndarray:
+    """The free variables most like the worst violators. Solving them together settles what couples them, which a
+    scattered working set would leave to many later ones."""
+    free, count = v.is_free().nonzero()[0], int(NEIGHBOURS * BLOCK)
+    if len(free) <= count:
+        return free
+    worst = np.sort(rows[violation.argpartition(-SEEDS)[-SEEDS:]])
+    likeness = kernel.product(A, rows[free], A, Weights.of(worst, np.ones(SEEDS)))[:, 0]
+    return free[likeness.argpartition(-count)[-count:]]
 
 
-def largest_whole(A: Rows, budget: Budget) -> float:
+def _largest_whole(A: Rows, budget: Budget) -> int:
     """The dearer a kernel entry, the larger a node that is better solved on its whole Gram matrix, computed once."""
-    return max(BLOCK, min(1.75 * BLOCK * A.row_cost() ** 0.5, LARGEST_BLOCK, (budget.nbytes / A.data.itemsize) ** 0.5))
+    wanted, affordable = 1.75 * BLOCK * A.row_cost() ** 0.5, (budget.nbytes / A.data.itemsize) ** 0.5
+    return int(max(BLOCK, min(wanted, affordable, LARGEST_BLOCK)))
 
 
 def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, budget: Budget) -> None:
     """Optimise `v`, whose variables stand on `A[rows]`, until its KKT gap is below `tol`. Updates β and pull."""
-    whole = largest_whole(A, budget)
+    whole = _largest_whole(A, budget)
     if kernel.is_dear and not kernel.cache and v.size > whole:
         if len(rows) < len(A.ids):
             A, rows = A.select(rows), np.arange(len(rows))
         kernel = kernel.caching(A, budget.nbytes)
-    free, slack = NONE, tol
+
+    def pass_on(moved: np.ndarray, change: np.ndarray, rest: np.ndarray) -> None:
+        v.pull[rest] -= kernel.product(A, rows[rest], A, Weights.of(rows[moved], change), slack=tol)[:, 0]
+
     while budget.is_left():
         extremes = v.extremes()
         gap, spent = kkt_gap(extremes), budget.spent
@@ -66,31 +66,26 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
             raise kernel.overflow()
         if gap < tol:
             return
-        if v.size <= BLOCK:
-            where, goal = np.arange(v.size), tol * 0.9
-        else:
+        where, rest, goal = np.arange(min(v.size, whole)), NONE, tol * 0.9
+        if v.size > BLOCK:
             violations = v.violations(extremes)
-            is_active = violations.max(axis=0) > 0
+            is_active = (violation := np.maximum(*violations)) > 0
             if np.count_nonzero(is_active) < SHRINK_BELOW * v.size:
                 active, rest = is_active.nonzero()[0], (~is_active).nonzero()[0]
                 inner = v.take(active)
                 solve(kernel, A, rows[active], inner, max(tol, 0.1 * gap), budget)
-                net = Weights.of(rows[active], inner.beta - v.beta[active])
-                v.pull[rest] -= kernel.product(A, rows[rest], A, net, slack=slack)[:, 0]
+                pass_on(active, inner.beta - v.beta[active], rest)
                 v.beta[active], v.pull[active] = inner.beta, inner.pull
                 if budget.spent == spent:
                     return
                 continue
-            if v.size <= whole:
-                where, goal = np.arange(v.size), tol * 0.9
-            else:
-                where, goal = working_set(violations, BLOCK, free, spent), max(tol / 2, 0.1 * gap)
+            if v.size > whole:
+                where, rest = working_set(violations, BLOCK, _neighbours(kernel, A, rows, v, violation))
+                goal = max(tol / 2, 0.05 * gap)
         steps = min(budget.steps - spent, 20 * BLOCK if v.size > whole else 200_000)
         change, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
         if not steps:  # rounding hides the violation from this precision
             return
         budget.spent += steps
-        if len(where) < v.size:
-            rest = np.delete(np.arange(v.size), where)
-            v.pull[rest] -= kernel.product(A, rows[rest], A, Weights.of(rows[where], change), slack=slack)[:, 0]
-            free = where[v.is_free()[where]]
+        if len(rest):
+            pass_on(where, change, rest)

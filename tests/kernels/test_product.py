@@ -27,11 +27,11 @@ def test_product_and_gram_match_the_formula(name, width, density, dtype):
     assert A.is_sparse == (density < 1)
     atol = np.abs(K).max() * (1e-4 if dtype == np.float32 else 1e-12)
     with Team(2).working():
-        out = kernel.product(A, rows[::2].copy(), A, Weights.dense(W), 3)
+        out = kernel.product(A, rows[::2].copy(), A, Weights.dense(W), 3, error=(bound := np.zeros(102)))
         np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=atol)
-    np.testing.assert_allclose(out[:, :3], K[::2] @ W, atol=atol)
+    np.testing.assert_allclose(out, K[::2] @ W, atol=atol)
     if name != "linear" and dtype == np.float32:
-        assert (np.abs(out[:, :3] - K[::2] @ W).max(axis=1) <= out[:, 3]).all()
+        assert (np.abs(out - K[::2] @ W).max(axis=1) <= bound).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -42,10 +42,10 @@ def test_pruning_drops_less_than_its_slack(dtype):
     kernel = Kernel("rbf", 200.0)
     kernel = kernel.suited_to(kernel.frame(X[::7]))
     A, rows = prepared(kernel, X, dtype)
-    out = kernel.product(A, rows, A, Weights.of(rows, w), slack=1e-3)
+    out = kernel.product(A, rows, A, Weights.of(rows, w), slack=1e-3, error=(bound := np.zeros(6000)))
     error = np.abs(out[:, 0] - np.exp(-200 * cdist(X, X, "sqeuclidean")) @ w)
     assert kernel.prunes and error.max() > 1e-11
-    assert (error <= np.maximum(out[:, 1], 1e-3)).all()
+    assert (error <= np.maximum(bound, 1e-3)).all()
 
 
 @pytest.mark.parametrize("width", [3, 40, 5000])
@@ -72,7 +72,7 @@ def test_a_cache_changes_no_value(name, density, room):
     with Team(2).working():
         for _ in range(4):
             rows, W = np.sort(rng.permutation(400)[:150]), rng.normal(size=(400, 2)) * (rng.random((400, 2)) < 0.15)
-            out = kernel.product(A, rows, A, Weights.dense(W), 2)
-            assert (np.abs(out[:, :2] - K[rows] @ W).max(axis=1) <= out[:, 2]).all() and out[:, 2].max() < 0.01
-            np.testing.assert_allclose(kernel.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], rtol=1e-5)
+            out = kernel.product(A, rows, A, Weights.dense(W), 2, error=(bound := np.zeros(150)))
+            assert (np.abs(out - K[rows] @ W).max(axis=1) <= bound).all() and bound.max() < 0.01
+            np.testing.assert_allclose(kernel.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], atol=1e-5)
     assert 0 < kernel.cache.used * kernel.cache.K[0].nbytes <= room
