@@ -91,7 +91,7 @@ class Layout:
         census, plan, counts = self.census, self.plan(frame), np.sort(self.census.tally.counts)
         columns = copies * max(len(counts) - 1, 1)
         if wanted is None:
-            wanted = 1 if self._cache_room(kernel, frame) else plan.leaves(int(counts[-2:].sum()))
+            wanted = 1 if self._cache_room(kernel, frame) else plan.leaves(int(counts[-2:].sum()), frame.entry_cycles)
         count = max(wanted, -(-census.n_rows // plan.partition_rows(columns)))
         count = min(count, census.n_rows)
         fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
@@ -153,7 +153,7 @@ class Layout:
         is_at_hand = executor.is_local and isinstance(self.partitions[0], Held)
         if is_at_hand or not 0 < len(positions) * row_bytes < self.total_memory / 2:
             return pool
-        return pool.gathered(max(len(positions) // (2 * executor.slots), 1024))
+        return pool.gathered(max(len(positions) // (2 * executor.slots), LEAF_ROWS))
 
     def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The same as they came in, with class numbers for y, a few partitions at a time."""

@@ -36,8 +36,12 @@ class Plan:
         fixed, one = (task_bytes(n, self.stored_row_bytes, self.row_bytes, columns, self.message_bytes) for n in (0, 1))
         return int(max(self.memory - fixed, self.memory / 4) // (one - fixed)) + 1
 
-    def leaves(self, largest_problem: int) -> int:
-        """Leaves grow with the square root of the problem: smaller ones are cheaper, but leave more to the rounds."""
-        leaves = 1 if largest_problem <= LEAF_ROWS else 2 ** ((largest_problem // LEAF_ROWS).bit_length() // 2 + 1)
-        busy = min(self.slots, largest_problem // (LEAF_ROWS // 4)) if leaves > 1 else 1
-        return max(leaves, busy)
+    def leaves(self, largest_problem: int, entry_cycles: float) -> int:
+        """Leaves grow with the square root of the problem: smaller ones are cheaper, but leave more to the rounds.
+
+        There are more if that occupies more workers, for as long as a task outweighs the scheduler's time for it.
+        """
+        if largest_problem <= LEAF_ROWS:
+            return 1
+        busy = min(self.slots, int(largest_problem * min(entry_cycles, 16) / (4 * LEAF_ROWS)))
+        return max(2 ** ((largest_problem // LEAF_ROWS).bit_length() // 2 + 1), busy)
