@@ -71,7 +71,7 @@ def record(model: Any, X: Any, y: Any, workers: int, memory: float) -> tuple[lis
         return results
 
     allowance = memory / 2, workers * memory / 2
-    with patch.multiple(Executor, slots=workers, start=start_and_weigh, memory=lambda _: allowance):
+    with patch.multiple(Executor, is_local=False, slots=workers, start=start_and_weigh, memory=lambda _: allowance):
         model.fit(X, y, client=False)
     return tasks, model.run_.seconds - inside[0]
 
@@ -99,9 +99,10 @@ def record_each(options: argparse.Namespace) -> None:
     X, y = load_svmlight_file(options.file)
     X, y, alone = X[: options.rows].toarray(), y[: options.rows], 0.0
     model = dsvm.SVC(C=options.C, gamma=options.gamma or "scale", n_jobs=1, partitions=2)
-    model.fit(X[:: len(y) // 1000 + 1], y[:: len(y) // 1000 + 1]).set_params(partitions=None)  # load the compiled code
+    model.fit(X[:: len(y) // 1000 + 1], y[:: len(y) // 1000 + 1])  # load the compiled code
     print_header("Workers", "Partitions", "Rounds", "Tasks", "Work, s", "Serial share", "Projected, s", "Speed-up")
     for workers in sorted({1, *options.workers}):
+        model.set_params(partitions=workers if options.leaf_each and workers > 1 else None)
         tasks, driver = record(model, X, y, workers, options.memory)
         work = driver + sum(task.seconds for task in tasks)
         seconds, alone = driver + project(tasks, workers, options.bandwidth), alone or work
@@ -118,6 +119,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[16, 64, 256])
     parser.add_argument("--bandwidth", type=float, default=1e9, help="bytes a second for each worker (default: 1e9)")
     parser.add_argument("--memory", type=float, default=4e9, help="bytes for each worker (default: 4e9)")
+    parser.add_argument("--leaf-each", action="store_true", help="force one partition for each worker")
     parser.add_argument("--rows", type=int, help="use only the first rows")
     parser.add_argument("-C", type=float, default=1.0)
     parser.add_argument("--gamma", type=float)

@@ -26,6 +26,7 @@ from dsvm.threads import Team
 log = logging.getLogger("dsvm")
 WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
 SIDE_BY_SIDE = 4  # drivers that may feed the cluster at once
+BATCHING_SECONDS = 1e-3  # for which Dask may hold a message back. Its default of 10 ms would be paid in every round
 UNLIMITED_BYTES = 4e9  # assumed of a worker that has no memory limit
 _teams: "weakref.WeakKeyDictionary[Team, str]" = weakref.WeakKeyDictionary()  # of the tasks running in this process
 
@@ -78,6 +79,8 @@ class ClusterExecutor(Executor):
 
     @contextmanager
     def working(self) -> Iterator["ClusterExecutor"]:
+        stream = self.client.scheduler_comm
+        interval, stream.interval = stream.interval, BATCHING_SECONDS
         try:
             with self.team.working():
                 yield self
@@ -85,6 +88,8 @@ class ClusterExecutor(Executor):
             with suppress(Exception):
                 self.client.run(_stop, self.token, on_error="ignore", callback_timeout=3)
             raise
+        finally:
+            stream.interval = interval
 
     @property
     def slots(self) -> int:

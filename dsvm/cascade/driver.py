@@ -20,9 +20,8 @@ from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
 OBJECTIVE_NOISE = 1e-6  # relative
-ROOT_REDUCTION, ROUNDS_REDUCTION = 0.03, 0.1  # of the gap, between two sweeps
+REDUCTION = 0.03  # of the gap, between two sweeps
 PESSIMISM = 25  # an error bound is at least about this many times the error
-WIDE_CYCLES = 6  # for a kernel entry; the steps of SMO then cost next to nothing
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Driver:
     def _is_blurred(self, problems: list[int]) -> bool:
         """Whether the next rounds would polish digits that rounding has probably spoilt."""
         found = [self.found[q] for q in problems]
-        return any(max(ROOT_REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
+        return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))
@@ -149,12 +148,9 @@ class Driver:
     def _goal(self, q: int) -> float:
         """The gap at which to sweep again. The cheaper the digits are beside a sweep, the more of them are solved."""
         state, size = self.state, self.state.active[q].size
-        if size > state.plan.root_rows:
-            goal = ROUNDS_REDUCTION * self.found[q].gap
-        elif state.batch.frame.entry_cycles > WIDE_CYCLES and size <= state.layout.census.n_rows / 3:
-            goal = 0
-        else:
-            goal = ROOT_REDUCTION * self.found[q].gap
+        is_small = size <= state.layout.census.n_rows * len(state.batch.problems[q].roles) / len(state.batch.column) / 3
+        reduction = 0.1 if size > state.plan.root_rows else REDUCTION**2 / 2 if is_small else REDUCTION
+        goal = reduction * self.found[q].gap
         return goal if goal > 5 * self.tol else state.goal
 
     def _watch(self, steps: dict[int, int]) -> None:

@@ -153,7 +153,7 @@ class Layout:
         is_at_hand = executor.is_local and isinstance(self.partitions[0], Held)
         if is_at_hand or not 0 < len(positions) * row_bytes < self.total_memory / 2:
             return pool
-        return pool.gathered(max(len(positions) // (2 * executor.slots), LEAF_ROWS))
+        return pool.gathered(max(len(positions) // (4 * executor.slots), LEAF_ROWS))
 
     def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The same as they came in, with class numbers for y, a few partitions at a time."""

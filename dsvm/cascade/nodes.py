@@ -82,11 +82,12 @@ def merge(selection: Selection, kernel: Kernel, v: Variables, middle: int, allow
     return _solve_alone(kernel, A, rows, v, allowance, False)
 
 
-def improve(
-    selection: Selection, kernel: Kernel, v: Variables, allowance: Allowance
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Solve for `v` with all other variables frozen; they enter through its pull. Returns β, pull and the steps."""
-    v, budget = v._replace(beta=v.beta.copy(), pull=v.pull.copy()), allowance.budget()
+def improve(selection: Selection, kernel: Kernel, columns: Any, allowance: Allowance) -> tuple[Any, Any, int]:
+    """Solve for some `Variables.essentials` with all other variables frozen; those enter through the pull.
+
+    Returns β, pull and the steps.
+    """
+    v, budget = Variables.anonymous(*columns), allowance.budget()
     solve(kernel, assemble(selection), np.arange(v.size), v, allowance.tol, budget)
     return v.beta, v.pull, budget.spent
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dsvm.cascade.executor import Steps, Task
 from dsvm.cascade.nodes import Allowance, effect, improve
-from dsvm.cascade.plan import Plan
+from dsvm.cascade.plan import LEAF_ROWS, Plan
 from dsvm.cascade.pool import Pool
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
@@ -17,7 +17,6 @@ from dsvm.solver.selection import working_set
 from dsvm.solver.variables import Variables, kkt_gap
 
 MOST_STEP_SIZES = 32
-FEEDBACK_ROWS = 8192  # in a leaf, or down to half of that to occupy more workers. Smaller leaves need more rounds
 
 
 def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
@@ -71,7 +70,7 @@ class Rounds:
         while self.gap >= goal and spent < self.steps and self.allowance(goal, 1):
             spent = self.steps
             yield from self._feedback(max(goal / 2, 0.1 * self.gap))
-            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.2 * self.gap), 1)):
+            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.1 * self.gap), 1)):
                 kept = np.random.default_rng(self.steps).permutation(free)[: self.plan.root_rows // 2]
                 where, _ = working_set(v.violations(v.extremes()), self.plan.root_rows, kept)
                 [(moved, _, steps)] = yield [self._solve("root", where, allowance)]
@@ -82,8 +81,8 @@ class Rounds:
                 free = where[v.is_free()[where]]
 
     def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
-        part = self.v.take(where)
-        return Task(phase, improve, (self.pool.select(part.key >> 1), self.kernel, part, allowance), spread=True)
+        selection = self.pool.select(self.v.key[where] >> 1)
+        return Task(phase, improve, (selection, self.kernel, self.v.essentials(where), allowance), spread=True)
 
     def _commit(self, beta: np.ndarray, pull: np.ndarray) -> None:
         self.gain += float(((beta - self.v.beta) * (pull + self.v.pull)).sum() / 2)
@@ -105,8 +104,8 @@ class Rounds:
     def _feedback(self, tol: float) -> Steps:
         """Every leaf improves its own variables at once; a small QP then weighs their proposals."""
         v, slots = self.v, self.plan.slots
-        count = -(-v.size // min(FEEDBACK_ROWS, self.plan.root_rows))
-        count = max(count, min(-(-count // slots) * slots, v.size // (FEEDBACK_ROWS // 2)))
+        count = -(-v.size // self.plan.root_rows)
+        count = max(count, min(-(-count // slots) * slots, v.size // LEAF_ROWS))  # smaller leaves need more rounds
         if not (allowance := self.allowance(tol, count)):
             return
         leaves = self._leaves(count)

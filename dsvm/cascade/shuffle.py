@@ -1,6 +1,6 @@
 """Route a source's rows into locality partitions, in the workers' memory or in zarr.
 
-One pass deals each piece into at most `FAN_OUT` regions, so the fragments grow only linearly with the data. The
+One pass deals each piece into a bounded number of regions, so the fragments grow only linearly with the data. The
 regions are then cut into equal partitions, and each partition is ordered within itself.
 """
 
@@ -9,6 +9,7 @@ import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from dsvm.data.blocks import Block
 from dsvm.data.location import Location
 from dsvm.errors import RunError
 
-FAN_OUT = 64
+FAN_OUT, FRAGMENTS = 64, 2048  # regions for any number of pieces; up to four times as many while the fragments are few
 Cut = tuple[int, int, int, int]  # piece, region, and the first and last row taken from that fragment
 
 
@@ -45,8 +46,8 @@ def _sizes(fragments: list[Block]) -> list[int]:
     return [len(fragment) for fragment in fragments]
 
 
-def _cut(fragments: list[Block], cut: Cut) -> Block:
-    return fragments[cut[1]].take(slice(*cut[2:]))
+def _cut(fragments: list[Block], cuts: tuple[Cut, ...]) -> Block:
+    return Block.join([fragments[region].take(slice(low, high)) for _, region, low, high in cuts])
 
 
 def _hold(fragments: list[Block], *arguments: Any) -> Any:
@@ -93,7 +94,8 @@ class Shuffle:
 
     def __post_init__(self) -> None:
         self.sketch = Sketch.learn(self.sample.X)
-        self.split = Split.learn(self.sketch.of(self.sample.X), min(4 * self.n_partitions - 3, FAN_OUT))
+        regions = min(16 * self.n_partitions - 15, max(FAN_OUT, min(FRAGMENTS // len(self.pieces), 4 * FAN_OUT)))
+        self.split = Split.learn(self.sketch.of(self.sample.X), regions)
 
     def into_memory(self) -> tuple[list[Ref], list[int]]:
         """The partitions and their sizes."""
@@ -102,7 +104,8 @@ class Shuffle:
         counts = np.array(self.executor.run([Task("partition", _sizes, (ref,)) for ref in dealt]))
         tasks, sizes = [], list[int]()
         for cuts in _cuts(counts, self.n_partitions):
-            fragments = start([Task("partition", _cut, (dealt[cut[0]], cut)) for cut in cuts])
+            by_piece = groupby(sorted(cuts), key=lambda cut: cut[0])
+            fragments = start([Task("partition", _cut, (dealt[piece], tuple(some))) for piece, some in by_piece])
             tasks.append(Task("partition", _hold, (fragments, self.sketch, self.classes, sum(sizes)), spread=True))
             sizes.append(sum(high - low for _, _, low, high in cuts))
         return start(tasks), sizes

@@ -64,7 +64,7 @@ def _embed(settings: Cluster, stack: ExitStack) -> Callable[[], Any]:
         stack.callback(_close, cluster)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    client = Client(cluster)  # before there are workers, or it would wait for them
+    client = Client(cluster, direct_to_workers=True)  # before there are workers, or it would wait for them
     stack.callback(_close, client)
     cluster.scale(workers)
 
@@ -73,6 +73,10 @@ def _embed(settings: Cluster, stack: ExitStack) -> Callable[[], Any]:
             client.wait_for_workers(workers, START_SECONDS)
         except TimeoutError:
             raise RunError("the embedded cluster's workers did not start; --in-process needs none") from None
+        from dsvm.cascade.cluster import BATCHING_SECONDS
+
+        for stream in list(cluster.scheduler.stream_comms.values()):
+            stream.interval = BATCHING_SECONDS
         return client
 
     return ready

@@ -1,5 +1,6 @@
 """`dsvm train`, and the course of a run, which `tune` shares."""
 
+import gc
 from argparse import Namespace
 from collections.abc import Callable
 from importlib import import_module
@@ -32,6 +33,7 @@ def conduct(args: Namespace, fit: Fit) -> int:
         config = load_config(args)
         with open_cluster(config.cluster) as connect:
             job = import_module("dsvm.cli.job")  # scikit-learn and numba load while the workers start
+            gc.freeze()  # the libraries' objects never die, and a collection that walks them stalls the scheduler
             summary = job.Job(args, config, progress).complete(fit, connect)
     show(summary if args.json else brief(summary) | {"output": str(config.locate(config.output))}, args.json)
     return 0 if summary["certificate"]["converged"] else NOT_OPTIMAL

@@ -40,6 +40,16 @@ class Variables(NamedTuple):
     def join(parts: Sequence["Variables"]) -> "Variables":
         return parts[0] if len(parts) == 1 else Variables(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def essentials(self, where: Any) -> tuple[np.ndarray, ...]:
+        """Only what a solver reads, to send."""
+        return tuple(c[where] for c in (self.group, self.low, self.high, self.ridge, self.beta, self.pull))
+
+    @staticmethod
+    def anonymous(group: Any, low: Any, high: Any, ridge: Any, beta: Any, pull: Any) -> "Variables":
+        """From `essentials`, with its own β and pull."""
+        key = np.arange(len(group))
+        return Variables(key, key, group, low, high, ridge, np.zeros(len(key)), beta.copy(), pull.copy())
+
     def support(self) -> "Variables":
         return self.take(self.beta.nonzero()[0])
 

@@ -12,7 +12,7 @@ import dsvm
 from dsvm.cascade import sweep
 from dsvm.cascade.executor import Executor
 from dsvm.cascade.partition import Stored
-from dsvm.cascade.plan import task_bytes
+from dsvm.cascade.plan import Plan, task_bytes
 from dsvm.data.block_files import write_block
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
@@ -106,3 +106,9 @@ def test_a_task_stays_within_its_projection(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 8e6 < peak <= task_bytes(20_000, 400, frame.row_bytes(np.float64), 1, 0)
+
+
+def test_idle_workers_get_partitions_only_if_the_tasks_are_worth_scheduling():
+    few, many = (Plan(1e9, slots, 100, 100) for slots in (2, 256))
+    assert many.leaves(4000, 20) == 1 and many.leaves(50_000, 1) == few.leaves(50_000, 1)
+    assert many.leaves(50_000, 20) > 4 * few.leaves(50_000, 20) and many.leaves(10_000_000, 1) == 256

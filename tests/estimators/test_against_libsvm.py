@@ -8,6 +8,7 @@ import dsvm
 from dsvm.data.blocks import Block
 from dsvm.estimators.inputs import as_matrix
 from dsvm.estimators.verify import verify
+from dsvm.kernels.kernel import Kernel
 
 FORMS = {
     "binary": ("SVC", {"C": 2}, lambda: blobs(240, 8)),
@@ -129,3 +130,21 @@ def test_infeasible_nu_names_the_largest_that_works():
     with pytest.raises(ValueError, match=r"infeasible.*0\.3\b"):
         dsvm.NuSVC(nu=0.5).fit(X, y)
     assert dsvm.NuSVC(nu=0.3, partitions=3).fit(X, y).certificate_.converged
+
+
+@pytest.mark.parametrize("room", [1e9, 2e6])
+@pytest.mark.parametrize("partitions", [None, 2])
+@pytest.mark.parametrize(("name", "kernel"), [("SVC", "rbf"), ("SVC", "poly"), ("NuSVC", "rbf"), ("SVR", "rbf")])
+def test_wide_rows_with_cached_kernel_values(name, kernel, partitions, room, monkeypatch):
+    """Small caps make a thousand rows enough for a cache, which may be too small to hold every support vector."""
+    monkeypatch.setattr("dsvm.cascade.layout.LEAF_ROWS", 100)
+    monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", 48)
+    monkeypatch.setattr("dsvm.kernels.cache.LARGEST_CACHE", room)
+    caches, caching = [], Kernel.caching
+    monkeypatch.setattr(Kernel, "caching", lambda *a: caches.append(caching(*a)) or caches[-1])
+    X, y = curve(1000, 500) if name == "SVR" else blobs(1000, 500, spread=0.1)
+    ours = getattr(dsvm, name)(kernel=kernel, partitions=partitions, tol=1e-4).fit(X, y)
+    assert ours.certificate_.converged and verify(ours, Block(X, np.arange(1000), y)).faults == []
+    assert any(found.cache.used for found in caches)
+    theirs = getattr(svm, name)(kernel=kernel, tol=1e-5).fit(X, y)
+    np.testing.assert_allclose(scores(ours, X), scores(theirs, X), atol=2e-3)

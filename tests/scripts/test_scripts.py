@@ -53,9 +53,9 @@ def test_replay_schedules_batches_in_order(script, tmp_path):
 
 def test_record_partitions_for_the_cluster(script, tmp_path):
     dump_svmlight_file(*make_blobs(20_000, centers=2, random_state=1), str(tmp_path / "data"))
-    out = script("project_scaling.py", "record", tmp_path / "data", "--workers", 16)
+    out = script("project_scaling.py", "record", tmp_path / "data", "--workers", 16, "--leaf-each")
     one, sixteen = (int(line.split("|")[2]) for line in out.splitlines()[-2:])
-    assert one < sixteen
+    assert one < sixteen == 16
 
 
 @pytest.mark.parametrize(("problem", "width"), [("margin", 100), ("overlap", 10), ("wide", 20_000)])
