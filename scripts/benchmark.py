@@ -4,7 +4,7 @@
     python scripts/benchmark.py generated              # needs no data
     python scripts/benchmark.py --page chart.svg       # Markdown tables of the results so far
 
-Groups: all, open, aside (set aside while tuning), quick, timed, generated, real, fit, predict, search.
+Groups: all, open, aside (set aside while tuning), quick, timed, generated, real, fit, predict, search, convert.
 intelex comes with `pip install ".[benchmark]"`. It trains in float32 and predicts in float64.
 """
 
@@ -38,9 +38,9 @@ def parser() -> argparse.ArgumentParser:
 
 def tools_for(case: Case, options: argparse.Namespace) -> list[str]:
     possible = {
-        "libsvm": case.estimator in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"),
-        "dask": case.action != "predict",
-        "cli": case.action == "fit" and case.data != "news20",
+        "libsvm": case.estimator in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM") and case.action != "convert",
+        "dask": case.action != "convert",
+        "cli": True,
     }
     tools = dict.fromkeys(["dsvm", *case.peers, *(tool for tool in options.also if possible[tool])])
     return [tool for tool in tools if tool in (options.only or tools) and (tool != "intelex" or find_spec("sklearnex"))]

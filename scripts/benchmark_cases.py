@@ -100,6 +100,7 @@ CASES = [
     search("ijcnn1", [1, 4, 16, 64], [0.5, 1, 2]),
     search("a9a", [0.25, 1, 4, 16], [0.01, 0.03, 0.08]),
     search("casp", [0.25, 1, 4, 16], [0.25, 0.5, 1], "aside"),
+    Case("convert", "covtype", None, {}, action="convert", peers=SKLEARN),
 ]
 
 

@@ -57,7 +57,15 @@ def timing_table(cases: list[Case], results: Results) -> str:
             case.queries > 0
         )
         cells = [seconds(result.get(tool, {})) for tool in tools]
-        rows.append([label(case), data, " ".join([case.estimator, *settings]), *cells, times(ratio(result))])
+        rows.append(
+            [
+                label(case),
+                data,
+                " ".join([case.estimator, *settings]) * (case.action != "convert"),
+                *cells,
+                times(ratio(result)),
+            ]
+        )
     return table(["Case", "Data", "Model", *(TITLES[tool] for tool in tools), "Speed-up"], rows)
 
 
@@ -70,6 +78,22 @@ def answer_table(cases: list[Case], results: Results) -> str:
         if "megabytes" in (run := results[case.name].get(tool, {}))
     ]
     return table(["Case", "Tool", "Objective", "KKT gap", "Support vectors", "Peak MB", "Cache MB"], rows)
+
+
+def floor_table(cases: list[Case], results: Results) -> str:
+    rows = [
+        [
+            case.name,
+            f"{run['one_sweep'] / 1e6:,.1f}",
+            f"{run['entries'] / 1e6:,.1f}",
+            f"{run['entries'] / run['one_sweep']:.1f}",
+            f"{run['entry_seconds']:.2g}",
+            f"{run['entry_seconds'] / run['seconds']:.0%}",
+        ]
+        for case in cases
+        if "entries" in (run := results[case.name].get("dsvm", {}))
+    ]
+    return table(["Case", "One sweep, millions", "Computed, millions", "Sweeps", "Floor, s", "Share of the fit"], rows)
 
 
 def means_table(cases: list[Case], results: Results) -> str:
@@ -117,8 +141,10 @@ def page(results: Results, chart: Path) -> str:
     cases = [case for case in CASES if case.name in results]
     draw(cases, results, chart)
     parts = ["## Summary\n", means_table(cases, results), f"![Speed-up by case]({chart.name})\n"]
-    for action in ("fit", "predict", "search"):
+    for action in ("fit", "predict", "search", "convert"):
         if chosen := [case for case in cases if case.action == action]:
             parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
-    parts += ["† Set aside while tuning. > The peer was stopped at that time.\n", "## Answers and memory\n"]
-    return "\n".join([*parts, answer_table([case for case in cases if case.action == "fit"], results)])
+    fits = [case for case in cases if case.action == "fit"]
+    parts += ["† Set aside while tuning. > The peer was stopped at that time.\n"]
+    parts += ["## The floor\n", floor_table(fits, results), "## Answers and memory\n", answer_table(fits, results)]
+    return "\n".join(parts)

@@ -1,5 +1,6 @@
 """Time one tool on one case, in a process of its own."""
 
+import io
 import multiprocessing
 import resource
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -18,15 +19,19 @@ import joblib
 import numpy as np
 import psutil
 import yaml
+import zarr
 from benchmark_cases import Case
+from benchmark_floor import floor
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.decomposition import KernelPCA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import LinearSVC
 
 import dsvm
+from dsvm.cli import main
 
 OURS = ("dsvm", "dask", "cli")
 WARM_UP_ROWS, WARM_UP_SECONDS = 600, 600
@@ -51,30 +56,59 @@ def build(case: Case, tool: str, cache: int) -> Any:
     return getattr(dsvm, case.estimator)(**parameters)
 
 
-def command(case: Case, model: Any, X: Any, y: Any, folder: Path) -> Callable[[], Any]:
-    """`dsvm train` on a zarr store and two workers, start-up included."""
-    import zarr
+def command(*arguments: Any) -> None:
+    done = subprocess.run([Path(sys.executable).with_name("dsvm"), *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-300:])
 
-    zarr.save_group(str(folder / "data.zarr"), X=X, y=y)
+
+def write(X: Any, y: Any, path: Path) -> Path:
+    """As svmlight text if X is sparse, or else as a zarr store."""
+    if sparse.issparse(X):
+        dump_svmlight_file(X, y, str(path := path.with_suffix(".svm")), zero_based=False)
+    else:
+        zarr.save_group(str(path := path.with_suffix(".zarr")), X=X, y=y)
+    return path
+
+
+def training(case: Case, model: Any, data: Path) -> Callable[[], Any]:
+    """`dsvm train` or `dsvm tune`, start-up included."""
     config = {
-        "data": {"train": "data.zarr"},
+        "data": {"train": data.name},
         "model": {"type": model.type, "kernel": "rbf"} | case.parameters,
-        "cluster": {"workers": 2, "threads_per_worker": 1},
-    }
-
-    def train() -> None:
-        (folder / "config.yaml").write_text(yaml.safe_dump(config | {"output": tempfile.mkdtemp(dir=folder) + "/run"}))
-        program = Path(sys.executable).with_name("dsvm")
-        done = subprocess.run([program, "train", folder / "config.yaml"], capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stderr[-300:])
-
-    return train
+        "output": "run",
+    } | ({"tune": {"grid": case.grid, "folds": 5}} if case.grid else {})
+    (file := data.with_name("config.yaml")).write_text(yaml.safe_dump(config))
+    return partial(command, "tune" if case.grid else "train", file, "--overwrite")
 
 
-def prepare(case: Case, tool: str, cache: int, file: Path, stack: ExitStack) -> Callable[[], Any]:
-    """Load the data and warm the tool up. Returns the call to time."""
-    (X, y), model = joblib.load(file), build(case, tool, cache)
+def predicting(tool: str, model: Any, X: Any, folder: Path) -> Callable[[], Any]:
+    model.predict(X[:100])
+    if tool == "cli":
+        model.save(folder / "model.dsvm")
+        data, output = write(X, np.ones(len(X)), folder / "queries"), folder / "predictions.parquet"
+        return partial(command, "predict", folder / "model.dsvm", data, "-o", output, "--overwrite")
+    if tool == "dask":
+        import dask.array
+
+        lazy = dask.array.from_array(X, (-(-len(X) // 4), -1)).persist()
+        return lambda: model.predict(lazy).compute()
+    return partial(model.predict, X)
+
+
+def converting(tool: str, text: Path) -> Callable[[], Any]:
+    """scikit-learn only reads the text."""
+    if tool == "sklearn":
+        return partial(load_svmlight_file, text)
+    arguments = ["convert", str(text), str(text.with_name("converted.zarr")), "--overwrite", "--quiet"]
+    return partial(command, *arguments) if tool == "cli" else partial(main, arguments)
+
+
+def prepare(case: Case, tool: str, cache: int, X: Any, y: Any, folder: Path, stack: ExitStack) -> Callable[[], Any]:
+    """Warm the tool up. Returns the call to time."""
+    if case.action == "convert":
+        return converting(tool, write(sparse.csr_matrix(X), y, folder / "data"))
+    model = build(case, tool, cache)
     if tool == "dask":
         from distributed import Client
 
@@ -82,11 +116,10 @@ def prepare(case: Case, tool: str, cache: int, file: Path, stack: ExitStack) -> 
         stack.enter_context(Client(n_workers=2, threads_per_worker=1, **local))
     few = slice(None, None, max(len(y) // WARM_UP_ROWS, 1))
     clone(model).set_params(**({"partitions": 4} if tool in OURS else {})).fit(X[few].copy(), y[few])
-    if tool == "cli":
-        return command(case, model, X, y, file.parent)
     if case.action == "predict":
-        model.fit(X, y).predict(X[:100])
-        return partial(model.predict, np.resize(X, (case.queries, X.shape[1])))
+        return predicting(tool, model.fit(X, y), np.resize(X, (case.queries, X.shape[1])), folder)
+    if tool == "cli":
+        return training(case, model, write(X, y, folder / "data"))
     if case.action == "search":
         model = (dsvm.SearchCV if tool in OURS else GridSearchCV)(model, case.grid, cv=StratifiedKFold(5))
     return partial(model.fit, X, y)
@@ -110,8 +143,9 @@ def work(case: Case, tool: str, cache: int, file: Path, pipe: Any) -> None:
     """Sends one message when warm, one when the first call ends, and then the result."""
     warnings.simplefilter("ignore")
     try:
-        with ExitStack() as stack:
-            call, times = prepare(case, tool, cache, file, stack), list[float]()
+        with ExitStack() as stack, redirect_stdout(io.StringIO()):
+            X, y = joblib.load(file)
+            call, times = prepare(case, tool, cache, X, y, file.parent, stack), list[float]()
             loaded = psutil.Process().memory_info().rss
             pipe.send({})
             while sum(times) < (SECOND_TRY_SECONDS if len(times) < 2 else REPEAT_SECONDS):
@@ -121,7 +155,8 @@ def work(case: Case, tool: str, cache: int, file: Path, pipe: Any) -> None:
                 if len(times) == 1:
                     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB
                     pipe.send({} if tool in OURS[1:] else {"megabytes": max(peak - loaded, 0) / 1e6})
-        pipe.send({"seconds": min(times)} | describe(result))
+        counted = floor(call, X) if tool == "dsvm" and case.action == "fit" else {}
+        pipe.send({"seconds": min(times)} | describe(result) | counted)
     except Exception as error:
         pipe.send({"error": f"{type(error).__name__}: {error}"[:300]})
 

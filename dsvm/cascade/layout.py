@@ -76,13 +76,15 @@ class Layout:
 
     def _cache_room(self, kernel: Kernel, frame: Frame) -> float:
         """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit."""
-        room, tally = min(self.total_memory / 4, LARGEST_CACHE), self.census.tally
-        is_one_pair = len(tally.counts) <= 2 and (self.executor.is_local or self.executor.slots == 1)
+        room, tally = min(self.task_memory / 2, LARGEST_CACHE), self.census.tally
+        is_one_pair = len(tally.counts) <= 2 and self.executor.is_local
         fits = LEAF_ROWS < self.census.n_rows < room**0.5
         return room if is_one_pair and fits and kernel.suited_to(frame).is_dear else 0
 
     def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
-        return self._cache_room(kernel, frame) if len(self.partitions) == 1 else 0
+        return (
+            self._cache_room(kernel, frame) if len(self.partitions) == 1 and isinstance(self.partitions[0], Held) else 0
+        )
 
     def divide(
         self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"

@@ -57,7 +57,9 @@ def leaf(
 ) -> list[Solved]:
     """A partition's local SVMs. `final` says that it is the only partition."""
     held = partition.open()
-    A, kernel = held.rows(batch.frame, dtype), held.kernel(batch.kernel, batch.cache_bytes)
+    A, kernel = held.rows(batch.frame, dtype), batch.kernel
+    if batch.cache_bytes:
+        kernel = batch.caching[dtype] = kernel.caching(A, batch.cache_bytes)
 
     def one(q: int) -> Solved:
         v = batch.problems[q].variables(held.labels)

@@ -8,7 +8,6 @@ import numpy as np
 from dsvm.cascade.locality import Sketch
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
-from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Frame, Rows
 from dsvm.solver.problem import Labels
 
@@ -30,7 +29,6 @@ class Held:
     order: np.ndarray
     labels: Labels
     _kept: tuple[Any, Rows] | None = field(default=None, repr=False)
-    _caching: Kernel | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, block: Block, order: np.ndarray, classes: np.ndarray | None, first: int) -> "Held":
@@ -53,15 +51,6 @@ class Held:
         if kept is None or kept[0] != key:
             self._kept = kept = key, frame.rows(self.X, self.order, self.labels.ids, dtype)
         return kept[1]
-
-    def kernel(self, kernel: Kernel, cache_bytes: float) -> Kernel:
-        """With a cache on the prepared rows, which lasts for as long as they and the kernel stay the same."""
-        if not cache_bytes or self._kept is None:
-            return kernel
-        A, known = self._kept[1], self._caching
-        if known is None or known != kernel or known.cache is None or known.cache.A is not A:
-            self._caching = known = kernel.caching(A, cache_bytes)
-        return known
 
     def view(self, where: np.ndarray, frame: Frame, dtype: Any) -> tuple[Rows, np.ndarray]:
         """Prepared rows, and where the wanted ones are among them."""

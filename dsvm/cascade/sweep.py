@@ -26,7 +26,8 @@ class Batch:
     kernel: Kernel
     frame: Frame
     problems: Sequence[Problem]
-    cache_bytes: float = 0  # that a sole partition may spend on kernel values between its tasks
+    cache_bytes: float = 0  # for kernel values that the leaf of a sole partition, in this process, leaves to the sweeps
+    caching: dict[Any, Kernel] = field(default_factory=dict, repr=False, compare=False)  # by type
 
     _known: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -88,7 +89,7 @@ def sweep(
         message,
         (held.rows(batch.frame, dtype), rows) if whole else held.view(rows, batch.frame, dtype),
     )
-    kernel = held.kernel(batch.kernel, batch.cache_bytes)
+    kernel = batch.caching.get(dtype, batch.kernel)
 
     def add(r: int) -> None:
         targets = (role[rows] == r).nonzero()[0] if len(batch.column) > 1 else np.arange(len(rows))
