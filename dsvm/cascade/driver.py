@@ -20,7 +20,7 @@ from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
 OBJECTIVE_NOISE = 1e-6  # relative
-REDUCTION = 0.03  # of the gap, between two sweeps
+ROUNDS_REDUCTION, REDUCTION, SMALL_REDUCTION = 0.1, 0.03, 0.0005  # of the gap, between two sweeps
 PESSIMISM = 25  # an error bound is at least about this many times the error
 
 
@@ -148,9 +148,11 @@ class Driver:
     def _goal(self, q: int) -> float:
         """The gap at which to sweep again. The cheaper the digits are beside a sweep, the more of them are solved."""
         state, size = self.state, self.state.active[q].size
-        is_small = size <= state.layout.census.n_rows * len(state.batch.problems[q].roles) / len(state.batch.column) / 3
-        reduction = 0.1 if size > state.plan.root_rows else REDUCTION**2 / 2 if is_small else REDUCTION
-        goal = reduction * self.found[q].gap
+        n_rows = state.layout.census.n_rows * len(state.batch.problems[q].roles) / len(state.batch.column)  # roughly
+        if size > state.plan.root_rows:
+            goal = ROUNDS_REDUCTION * self.found[q].gap
+        else:
+            goal = (SMALL_REDUCTION if size <= n_rows / 3 else REDUCTION) * self.found[q].gap
         return goal if goal > 5 * self.tol else state.goal
 
     def _watch(self, steps: dict[int, int]) -> None:

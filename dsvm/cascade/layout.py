@@ -82,9 +82,8 @@ class Layout:
         return room if is_one_pair and fits and kernel.suited_to(frame).is_dear else 0
 
     def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
-        return (
-            self._cache_room(kernel, frame) if len(self.partitions) == 1 and isinstance(self.partitions[0], Held) else 0
-        )
+        is_alone = len(self.partitions) == 1 and isinstance(self.partitions[0], Held)
+        return self._cache_room(kernel, frame) if is_alone else 0
 
     def divide(
         self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"

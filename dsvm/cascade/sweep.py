@@ -28,7 +28,6 @@ class Batch:
     problems: Sequence[Problem]
     cache_bytes: float = 0  # for kernel values that the leaf of a sole partition, in this process, leaves to the sweeps
     caching: dict[Any, Kernel] = field(default_factory=dict, repr=False, compare=False)  # by type
-
     _known: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,11 +38,7 @@ class Batch:
         if known := self._known.get((labels.first, q)):
             return known
         v = self.problems[q].variables(labels)
-        v, rows, depth = (
-            v._replace(beta=v.target, pull=v.target),
-            (v.key >> 1) - labels.first,
-            int(self.column.max()) + 1,
-        )
+        rows, depth = (v.key >> 1) - labels.first, int(self.column.max()) + 1
         known = v, rows, rows if depth == 1 else rows * depth + self.column[labels.role[rows], q]
         if (labels.first + len(labels.y)) * depth < MOST_KNOWN:
             self._known[labels.first, q] = known
@@ -85,11 +80,8 @@ def sweep(
         return Values(values, error)
     rows = np.arange(len(role)) if pending is None else pending
     whole = pending is None and (dtype == np.float32 or state is not None)  # worth keeping for the next sweep
-    (B, W), (A, places) = (
-        message,
-        (held.rows(batch.frame, dtype), rows) if whole else held.view(rows, batch.frame, dtype),
-    )
-    kernel = batch.caching.get(dtype, batch.kernel)
+    A, places = (held.rows(batch.frame, dtype), rows) if whole else held.view(rows, batch.frame, dtype)
+    kernel, (B, W) = batch.caching.get(dtype, batch.kernel), message
 
     def add(r: int) -> None:
         targets = (role[rows] == r).nonzero()[0] if len(batch.column) > 1 else np.arange(len(rows))

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import math
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -69,4 +71,7 @@ def _lines(result: dict[Any, Any]) -> Iterator[str]:
 
 
 def show(result: dict[str, Any], as_json: bool) -> None:
-    print(to_json(result).rstrip() if as_json else "\n".join(_lines(plain(result))), flush=True)
+    try:
+        print(to_json(result).rstrip() if as_json else "\n".join(_lines(plain(result))), flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough; the flush at exit must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

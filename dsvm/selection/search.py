@@ -67,13 +67,8 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         copies = self.cv if isinstance(self.cv, int) else 5
         with best._session(X, y, sample_weight, client, progress, max(copies, 1)) as (session, features):
             candidates = self._candidates(session)
-            trials = self._try(
-                session,
-                candidates,
-                *self._splits(session, groups),
-                getattr(X, "recipe", None) if is_source(X) else None,
-            )
-            self._record(candidates, trials)
+            recipe = getattr(X, "recipe", None) if is_source(X) else None
+            self._record(candidates, self._try(session, candidates, *self._splits(session, groups), recipe))
             began = session.journal.began = time.time()
             best.set_params(**self.best_params_)._fit_in(session, features)
         self.best_estimator_, self.refit_time_ = best, time.time() - began
@@ -83,11 +78,8 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         estimator, grid = self.estimator, self.grid
         if grid is None:
             grid = {"nu": [0.1, 0.3, 0.5]} if estimator.type == "nu-svc" else {"C": [0.1, 1.0, 10.0, 100.0]}
-            if (kernel := clone(estimator).set_params(gamma="scale")._kernel(session)).name in (
-                "rbf",
-                "poly",
-                "sigmoid",
-            ):
+            kernel = clone(estimator).set_params(gamma="scale")._kernel(session)
+            if kernel.name in ("rbf", "poly", "sigmoid"):
                 grid["gamma"] = [float(f"{kernel.gamma * factor:.3g}") for factor in (1 / 16, 1 / 4, 1, 4)]
         try:
             candidates = list(ParameterGrid(grid))

@@ -15,6 +15,7 @@ from dsvm.solver.variables import Variables, kkt_gap
 BLOCK = 960  # variables in a working set. At 1,024, the rows of its Gram matrix would compete for cache lines
 SHRINK_BELOW = 0.6  # of the variables can still move
 NEIGHBOURS, SEEDS = 2 / 3, 4  # their share of a working set, and the violators that they surround
+WIDE_CYCLES = 6  # for an entry. Steps then cost next to nothing, and a larger working set saves entries
 NONE = np.empty(0, np.int64)
 
 
@@ -31,10 +32,12 @@ class Budget:
         return self.spent < self.steps and time.time() < self.deadline
 
 
-def _neighbours(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, violation: np.ndarray) -> np.ndarray:
+def _neighbours(
+    kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, violation: np.ndarray, count: int
+) -> np.ndarray:
     """The free variables most like the worst violators. Solving them together settles what couples them, which a
     scattered working set would leave to many later ones."""
-    free, count = v.is_free().nonzero()[0], int(NEIGHBOURS * BLOCK)
+    free = v.is_free().nonzero()[0]
     if len(free) <= count:
         return free
     worst = np.sort(rows[violation.argpartition(-SEEDS)[-SEEDS:]])
@@ -55,6 +58,7 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
         if len(rows) < len(A.ids):
             A, rows = A.select(rows), np.arange(len(rows))
         kernel = kernel.caching(A, budget.nbytes)
+    block = min(3 * BLOCK, whole) if A.row_cost() > WIDE_CYCLES and not kernel.cache else BLOCK
 
     def pass_on(moved: np.ndarray, change: np.ndarray, rest: np.ndarray) -> None:
         v.pull[rest] -= kernel.product(A, rows[rest], A, Weights.of(rows[moved], change), slack=tol)[:, 0]
@@ -80,9 +84,10 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
                     return
                 continue
             if v.size > whole:
-                where, rest = working_set(violations, BLOCK, _neighbours(kernel, A, rows, v, violation))
+                free = _neighbours(kernel, A, rows, v, violation, int(NEIGHBOURS * block))
+                where, rest = working_set(violations, block, free)
                 goal = max(tol / 2, 0.05 * gap)
-        steps = min(budget.steps - spent, 20 * BLOCK if v.size > whole else 200_000)
+        steps = min(budget.steps - spent, 20 * block if v.size > whole else 200_000)
         change, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
         if not steps:  # rounding hides the violation from this precision
             return
