@@ -178,12 +178,15 @@ class Driver:
     def _recheck(self) -> None:
         """Recompute in float64 every row that its error bound cannot clear."""
         self.journal.report("checking")
-        state, before = self.state, self.journal.status.objective
+        state, before = self.state, self.journal.status
+        self.is_noisy |= self._is_blurred(self._unsolved())
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
         self.gradient.compute(np.float64, floors)
         self._survey(self.problems, "checking")
-        # That was a sample of the float32 errors. If they show in the objective, it needs every support row afresh.
-        self.is_noisy |= abs(self.journal.status.objective - before) > OBJECTIVE_NOISE * abs(before)
+        # That was a sample of the float32 errors. If they show, the objective needs every support row afresh.
+        after = self.journal.status
+        self.is_noisy |= abs(after.objective - before.objective) > OBJECTIVE_NOISE * abs(before.objective)
+        self.is_noisy |= after.kkt_gap > before.kkt_gap + self.tol
         is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
         if self.is_noisy and is_reported and not self._unsolved():
             self.gradient.compute(np.float64, floors, with_support=True)

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import time
 from argparse import Namespace
 from typing import Any
 
@@ -29,7 +28,7 @@ def _search(config: Config, estimator: Any, source: Any, client: Any, progress: 
     from dsvm.cli.estimator import build_grid
     from dsvm.cli.run_folder import SEARCH
 
-    tune, recipe, began = config.tune, source.recipe, time.time()
+    tune, recipe = config.tune, source.recipe
     scoring = tune.scoring or ("accuracy" if recipe.task == "classification" else "r2")
     search = dsvm.SearchCV(estimator, build_grid(estimator, tune.grid), tune.folds, scoring, recipe.scale_target)
     results = search.fit(source, client=client, progress=progress).cv_results_
@@ -37,7 +36,6 @@ def _search(config: Config, estimator: Any, source: Any, client: Any, progress: 
     columns = plain(results["params"], str), results["mean_test_score"], results["std_test_score"], results["error"]
     candidates = [dict(zip(("params", "mean", "std", "error"), row, strict=True)) for row in zip(*columns, strict=True)]
     facts = {
-        "seconds": round(time.time() - began, 3),
         "best_params": plain(search.best_params_, str),
         "best_score": search.best_score_,
         "search": {"scoring": scoring, "candidates": candidates},

@@ -98,3 +98,12 @@ def test_a_scheduler_and_a_worker_that_were_started_apart(cli, configure):
         assert wait_until(lambda: Path("scheduler.json").exists() and Path("scheduler.json").stat().st_size)
         summary = cli("train", configure(model=MODEL, cluster={"scheduler_file": "scheduler.json"}), "--json").json
     assert summary["certificate"]["converged"] and summary["run"]["time"][0]["worker"].startswith("tcp://127.0.0.1:")
+
+
+def test_a_closed_pipe_is_no_error(cli, configure):
+    cli("train", configure())
+    reader, writer = os.pipe()
+    os.close(reader)
+    with python("-m", "dsvm", "info", "run", stdout=writer) as process:
+        os.close(writer)
+        assert process.communicate()[1] == "" and process.returncode == 0
