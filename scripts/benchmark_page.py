@@ -145,6 +145,6 @@ def page(results: Results, chart: Path) -> str:
         if chosen := [case for case in cases if case.action == action]:
             parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
     fits = [case for case in cases if case.action == "fit"]
-    parts += ["† Set aside while tuning. > The peer was stopped at that time.\n"]
+    parts += ["† Set aside during the first tuning only. > The peer was stopped at that time.\n"]
     parts += ["## The floor\n", floor_table(fits, results), "## Answers and memory\n", answer_table(fits, results)]
     return "\n".join(parts)
