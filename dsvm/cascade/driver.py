@@ -143,7 +143,9 @@ class Driver:
         self._survey(unsolved)
         for q, r in rounds.items():
             state.steps[q] += r.steps
-        self._watch({q: r.steps for q, r in rounds.items()})
+        steps = {q: r.steps for q, r in rounds.items()}
+        rounds.clear()  # with `allowance` they form a cycle, which would keep the rows and any cache after the fit
+        self._watch(steps)
 
     def _goal(self, q: int) -> float:
         """The gap at which to sweep again. The cheaper the digits are beside a sweep, the more of them are solved."""

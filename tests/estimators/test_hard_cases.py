@@ -13,6 +13,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import dsvm
+from dsvm.cascade.sweep import Batch
 from dsvm.model.pairwise import class_scores
 
 
@@ -205,3 +206,16 @@ def test_a_new_process_gives_identical_values(tmp_path):
     code = "import dsvm, numpy as np; np.save('out.npy', dsvm.load('m').decision_function(np.load('X.npy')))"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert (np.load(tmp_path / "out.npy") == model.decision_function(X)).all()
+
+
+def test_a_fit_frees_its_partitions_without_the_garbage_collector():
+    X, y = blobs(3000, spread=0.5)
+    dsvm.SVC(partitions=4).fit(X, y)  # compiling leaves cycles of its own
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(thing) is Batch for thing in gc.get_objects())
+        assert dsvm.SVC(partitions=4).fit(X, y).run_.rounds
+        assert sum(type(thing) is Batch for thing in gc.get_objects()) == before
+    finally:
+        gc.enable()
