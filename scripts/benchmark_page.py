@@ -101,7 +101,7 @@ def means_table(cases: list[Case], results: Results) -> str:
     for title, groups, peers in [
         ("Fit, every case", {"fit"}, EXACT),
         ("Fit, the timed sets", {"timed"}, EXACT),
-        ("Fit, the cases set aside (†)", {"fit", "aside"}, EXACT),
+        ("Fit, the `aside` group (†)", {"fit", "aside"}, EXACT),
         ("Batch prediction against intelex", {"predict"}, ("intelex",)),
         ("Batch prediction against LIBSVM", {"predict"}, ("libsvm",)),
         ("Search against GridSearchCV over intelex", {"search"}, ("intelex",)),
@@ -145,6 +145,6 @@ def page(results: Results, chart: Path) -> str:
         if chosen := [case for case in cases if case.action == action]:
             parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
     fits = [case for case in cases if case.action == "fit"]
-    parts += ["† Set aside during the first tuning only. > The peer was stopped at that time.\n"]
+    parts += ["† The `aside` group; no independent check, as tuning saw it too. > The peer was stopped at that time.\n"]
     parts += ["## The floor\n", floor_table(fits, results), "## Answers and memory\n", answer_table(fits, results)]
     return "\n".join(parts)

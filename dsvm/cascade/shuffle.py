@@ -94,7 +94,8 @@ class Shuffle:
 
     def __post_init__(self) -> None:
         self.sketch = Sketch.learn(self.sample.X)
-        regions = min(16 * self.n_partitions - 15, max(FAN_OUT, min(FRAGMENTS // len(self.pieces), 4 * FAN_OUT)))
+        affordable = int(np.clip(FRAGMENTS // len(self.pieces), FAN_OUT, 4 * FAN_OUT))
+        regions = min(1 + 16 * (self.n_partitions - 1), affordable)  # so that few rows lie in regions that a cut splits
         self.split = Split.learn(self.sketch.of(self.sample.X), regions)
 
     def into_memory(self) -> tuple[list[Ref], list[int]]:

@@ -52,10 +52,10 @@ class Kernel:
         return replace(frame, is_sparse=not dense) if self.name == "callable" else frame
 
     def suited_to(self, frame: Frame) -> "Kernel":
-        """Prune where most pairs of rows are too far apart to matter, or else cache where an entry is dear."""
+        """Prune where most pairs of rows are too far apart to matter, and cache where an entry is dear."""
         narrow = frame.centre is not None and len(frame.centre) <= WIDEST_PRUNED
         prunes = self.name == "rbf" and narrow and self.gamma * frame.spread > 10
-        is_dear = self._is_tiled and not prunes and frame.entry_cycles > DEAR_CYCLES
+        is_dear = self._is_tiled and frame.entry_cycles > DEAR_CYCLES
         return replace(self, prunes=prunes, is_dear=is_dear)
 
     def caching(self, A: Rows, nbytes: float) -> "Kernel":
@@ -92,14 +92,15 @@ class Kernel:
         return K
 
     def _tiles(self, A: Rows, targets: Any, B: Rows, W: Weights, columns: int, slack: float, error: Any) -> np.ndarray:
-        formula, parts, total = self._formula(), [(W, False)], None
+        parts: list[tuple[Weights, Cache | None]] = [(W, None)]
         if self.cache and self.cache.A is A:
             is_kept = self.cache.keeps(B.ids[W.row])
-            parts = [(W.take(is_kept == side), side) for side in {*is_kept.tolist()}]
-        for part, is_cached in parts:
+            parts = [(W.take(is_kept == side), self.cache if side else None) for side in np.unique(is_kept)]
+        formula, total = self._formula(), None
+        for part, cache in parts:
             terms, out = Terms.of(B, part, columns), np.zeros((len(targets), columns + 1))
-            if is_cached and self.cache:
-                self.cache.product(targets, B, terms, out)
+            if cache:
+                cache.product(targets, B, terms, out)
             else:
                 tile_product(formula, A, targets, B, terms, slack, out)
             if error is not None and A.data.dtype == np.float32:
