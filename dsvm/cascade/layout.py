@@ -21,8 +21,8 @@ from dsvm.data.blocks import Block, Source
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.kernels.cache import LARGEST_CACHE
+from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Frame
 from dsvm.solver.problem import is_marked
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from dsvm.cascade.locality import Sketch
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
-from dsvm.kernels.rows import Frame, Rows
+from dsvm.kernels.frame import Frame
+from dsvm.kernels.rows import Rows
 from dsvm.solver.problem import Labels
 
 

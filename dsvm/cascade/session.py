@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ from dsvm.cascade.state import Limits, State
 from dsvm.cascade.sweep import Batch
 from dsvm.data.blocks import Block, Source
 from dsvm.data.location import Location
+from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Frame, Weights
+from dsvm.kernels.rows import Weights
 from dsvm.solver.problem import Labels, Problem, is_marked
 
 
@@ -37,6 +39,10 @@ def _evaluate(
     return Block(values, ids[rows], y[rows], weight[rows])
 
 
+def _is_on_grid(partition: Any, frame: Frame) -> bool:
+    return bool(np.isfinite(partition.open().rows(frame, np.float32).norms).all())
+
+
 def _labels(partition: Any) -> Block:
     ids, y, weight, _, _ = partition.open(False).labels
     return Block(np.empty((len(ids), 0)), ids, y, weight)
@@ -46,6 +52,7 @@ class Session:
     def __init__(self, layout: Layout, work: Workspace) -> None:
         self.layout, self.work, self.census, self.journal = layout, work, layout.census, layout.journal
         self._frames: dict[str, Frame] = {}
+        self._checked: set[bytes] = set()
 
     def quiet(self) -> "Session":
         """The same partitions, for solves that report nothing and may run beside others."""
@@ -64,6 +71,16 @@ class Session:
         if kernel.name not in self._frames:
             self._frames[kernel.name] = kernel.frame(self.census.sample.X)
         return self._frames[kernel.name]
+
+    def _checked_frame(self, kernel: Kernel) -> Frame:
+        """The sample's grid holds only if every row lies on it."""
+        frame = self.frame(kernel)
+        if frame.grid and frame.token not in self._checked:
+            tasks = [Task("read", _is_on_grid, (partition, frame)) for partition in self.layout.partitions]
+            if not all(self.layout.executor.run(tasks)):
+                frame = self._frames[kernel.name] = replace(frame, grid=None)
+            self._checked.add(frame.token)
+        return frame
 
     def precision(self, kernel: Kernel, problems: Sequence[Problem]) -> Any:
         """float32 where it can steer, judged by the sizes of X, of the bounds and of the targets."""
@@ -84,7 +101,7 @@ class Session:
         self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
     ) -> Solution:
         """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
-        frame, checkpoint, start = self.frame(kernel), None, None
+        frame, checkpoint, start = self._checked_frame(kernel), None, None
         if self.work.location and kernel.function is None:
             identity = hashlib.sha256(repr((self.layout.fingerprint, kernel, problems)).encode())
             for bits in problems[0].folds:

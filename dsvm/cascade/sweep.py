@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.cascade.certificate import NO_LEVELS, Summary
+from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.kernels.rows import Rows, Weights
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables
 from dsvm.threads import team

@@ -17,7 +17,6 @@ from dsvm.threads import scratch
 DEAR_CYCLES = 15  # about 440 dense features. A cheaper entry costs less than the fresh memory to keep it in
 LARGEST_CACHE = 1e9  # bytes
 READ_CYCLES, COPY_CYCLES = 1, 4
-FRESH_CELLS = 1 << 20
 STRIP = 2048  # targets whose sums stay in the first-level cache
 
 
@@ -35,13 +34,15 @@ class Cache:
     def table(self, targets: np.ndarray, sources: np.ndarray, out: np.ndarray) -> None:
         """Like `tile_table` among the rows of A. By symmetry, it computes only the entries between two new rows."""
         slot = self.slot[self.index]
-        new_targets = targets[slot[targets] < 0]
-        new_sources = new_targets if sources is targets else sources[slot[sources] < 0]
-        fresh = padded_scratch("fresh", len(new_sources), len(new_targets), out.dtype)
-        if fresh.size:
+        new, kept = (slot[targets] < 0).nonzero()[0], (slot[targets] >= 0).nonzero()[0]
+        new_targets, is_new = targets[new], slot[sources] < 0
+        new_sources = new_targets if sources is targets else sources[is_new]
+        fresh = out if is_new.all() else padded_scratch("fresh", len(new_sources), len(new), out.dtype)
+        if len(new) and len(new_sources):
             tile_table(self.formula, self.A, new_targets, self.A, new_sources, fresh)
-        cycles, place = COPY_CYCLES * out.size, (slot[sources] < 0).cumsum() - 1
-        share_out(partial(_copy, self.K, slot, targets, sources, fresh, place, out), len(sources), 16, cycles)
+        if len(kept) or fresh is not out:
+            fill = partial(_fill, self.K, slot, targets, new, kept, sources, fresh, is_new.cumsum() - 1, out)
+            share_out(fill, len(sources), 16, COPY_CYCLES * out.size)
 
     def keeps(self, ids: np.ndarray) -> np.ndarray:
         """Take in these rows of A, as far as there is room, and say which ones are there."""
@@ -49,10 +50,9 @@ class Cache:
         with self._lock:
             new = np.unique(at[self.slot[at] < 0])[: len(self.K) - self.used]
             first, self.used = self.used, self.used + len(new)
-        for start in range(0, len(new), step := FRESH_CELLS // len(self.A.ids) + 256):
-            part, to = new[start : start + step], first + start
-            self.table(np.arange(len(self.A.ids)), self.rows[part], self.K[to : to + len(part)])
-            self.slot[part] = np.arange(to, to + len(part))
+        if len(new):
+            self.table(np.arange(len(self.A.ids)), self.rows[new], self.K[first : first + len(new)])
+            self.slot[new] = np.arange(first, first + len(new))
         return self.slot[at] >= 0
 
     def product(self, targets: np.ndarray, B: Rows, terms: Terms, out: np.ndarray) -> None:
@@ -69,30 +69,38 @@ class Cache:
 
 
 @bare
-def _copy(
-    K: Any, slot: Any, targets: Any, sources: Any, fresh: Any, place: Any, out: Any, start: int, stop: int
+def _fill(
+    K: Any,
+    slot: Any,
+    targets: Any,
+    new: Any,
+    kept: Any,
+    sources: Any,
+    fresh: Any,
+    place: Any,
+    out: Any,
+    start: int,
+    stop: int,
 ) -> None:
-    """Fill `out[start:stop]` from each source's row of K, or else from each target's, or else from `fresh`."""
+    """Fill `out[start:stop]` from each source's row of K, or else from `fresh` and the `kept` targets' rows of K."""
     for j in range(start, stop):
-        row, k = out[j], np.uint64(0)
+        row = out[j]
         if slot[sources[j]] >= 0:
             known = K[slot[sources[j]]]
             for i in range(len(targets)):
                 row[i] = known[np.uint64(targets[i])]
-        elif fresh.shape[1]:
-            known, last = fresh[place[j]], np.uint64(fresh.shape[1] - 1)
-            for i in range(len(targets)):
-                row[i] = known[min(k, last)]
-                k += np.uint64(slot[np.uint64(targets[i])] < 0)
+        elif len(new):
+            known = fresh[place[j]]
+            for k in range(len(new) - 1, -1, -1):  # backward, because `fresh` may be `out` itself
+                row[np.uint64(new[np.uint64(k)])] = known[np.uint64(k)]
         for i in range(len(targets), len(row)):
             row[i] = 0
     for j in range(start, stop, 64):
-        for i in range(len(targets)):
-            if slot[targets[i]] >= 0:
-                known = K[slot[targets[i]]]
-                for at in range(np.uint64(j), np.uint64(min(j + 64, stop))):
-                    if slot[np.uint64(sources[at])] < 0:
-                        out[at, i] = known[np.uint64(sources[at])]
+        for i in kept:
+            known = K[slot[targets[i]]]
+            for at in range(np.uint64(j), np.uint64(min(j + 64, stop))):
+                if slot[np.uint64(sources[at])] < 0:
+                    out[at, np.uint64(i)] = known[np.uint64(sources[at])]
 
 
 @bare

@@ -64,9 +64,8 @@ def _product(
 
 @bare
 def _table(formula: Formula, A: Rows, targets: Any, span: Any, B: Rows, sources: Any, tile: Tile, K: Any) -> int:
-    """`span` is the targets' start and stop, and whether to mirror a square. Returns the entries computed."""
-    n, (start, stop, mirrored), entries = lanes(A.data), span, 0
-    stride = (len(targets) + n - 1) // n * n
+    """`span` is the targets' start and stop, K's stride, and whether to mirror a square. Returns the entries."""
+    n, (start, stop, stride, mirrored), entries = lanes(A.data), span, 0
     for first in range(start, stop, n):
         used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
         for top in range(first if mirrored else 0, len(sources), CHUNK):
@@ -126,7 +125,7 @@ def tile_table(formula: Formula, A: Rows, targets: np.ndarray, B: Rows, sources:
     mirrored = sources is targets and A.row_cost() > 3  # otherwise an entry is cheaper to compute again than to copy
 
     def run(start: int, stop: int, tile: Tile) -> None:
-        _table(formula, A, targets, (start, stop, int(mirrored)), B, sources, tile, K.reshape(-1))
+        _table(formula, A, targets, (start, stop, K.shape[1], int(mirrored)), B, sources, tile, K.reshape(-1))
 
     _on_tiles(run, A, targets, len(sources))
 

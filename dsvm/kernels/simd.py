@@ -19,7 +19,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 config: Any = numba.config
 intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
-WIDE = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE = "+avx512f" in FEATURES
+HAS_BYTES = ("+avx512vnni" if WIDE else "+avxvnni") in FEATURES  # one instruction multiplies and adds four bytes
 VECTOR_BYTES = 256 if WIDE else 128
 INDEX_BITS = 12  # of a value's mantissa, which `tag` gives up
 _INT32 = ir.IntType(32)
@@ -56,8 +58,9 @@ def _constant(kind: Any, value: float) -> Any:
     return ir.Constant(kind, [value] * kind.count)
 
 
-def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, len(order)), list(order)))
+def _shuffle(builder: Any, vector: Any, order: Any, following: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT32, len(order)), list(order))
+    return builder.shuffle_vector(vector, following or vector, mask)
 
 
 def _broadcast(builder: Any, kind: Any, scalar: Any) -> Any:
@@ -190,6 +193,53 @@ def index_of(_: Any, value: Any) -> Any:
     return types.intp(value), emit
 
 
+def _bits(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Each argument as a vector of int32."""
+    kind, pairs = ir.VectorType(_INT32, VECTOR_BYTES // 4), zip(values, signature.args, strict=True)
+    return [builder.bitcast(_as_vector(context, builder, *pair, signature.return_type), kind) for pair in pairs]
+
+
+def _add_byte_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """All three are one register of int32."""
+    kind = sums.type
+    if HAS_BYTES:
+        name, shape = f"llvm.x86.avx512.vpdpbusd.{32 * kind.count}", ir.FunctionType(kind, [kind] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [sums, unsigned, signed])
+    for shift in range(0, 32, 8):  # for a worker that lacks what the driver's machine has
+        a, b = (builder.shl(x, _constant(kind, shift)) for x in (unsigned, signed))
+        product = builder.mul(builder.lshr(a, _constant(kind, 24)), builder.ashr(b, _constant(kind, 24)))
+        sums = builder.add(sums, product)
+    return sums
+
+
+@intrinsic
+def add_bytes(_: Any, sums: Any, vector: Any, word: Any) -> Any:
+    """Treat each lane as four signed bytes a, and `word` as four b: add Σ (a + 128) b to the integer in `sums`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, a, b = _bits(context, builder, signature, values)
+        kind, n = sums.type, sums.type.count // 4
+        whole = sums, builder.xor(a, _constant(kind, 0x80808080)), b
+        registers = ([_shuffle(builder, x, range(i, i + n)) for x in whole] for i in range(0, 4 * n, n))
+        parts = [_add_byte_products(builder, *three) for three in registers]
+        halves = [_shuffle(builder, parts[i], range(2 * n), parts[i + 1]) for i in (0, 2)]
+        return builder.bitcast(_shuffle(builder, halves[0], range(4 * n), halves[1]), vector.floats())
+
+    return vector(sums, vector, word), emit
+
+
+@intrinsic
+def distance(_: Any, dots: Any, own: Any, other: Any) -> Any:
+    """own + other - 2 × dots, for integers that lie in the bits of floats, as a true float."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        ab, a, b = _bits(context, builder, signature, values)
+        total = builder.sub(builder.add(a, b), builder.add(ab, ab))
+        return builder.sitofp(builder.bitcast(total, dots.integers()), dots.floats())
+
+    return dots(dots, own, other), emit
+
+
 def _exp2_coefficients(degree: int) -> list[float]:
     """Of a polynomial for 2**r on [-1/2, 1/2] that is exact at 0, highest first: a Taylor series, economised."""
     series = np.polynomial.Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
@@ -199,8 +249,8 @@ def _exp2_coefficients(degree: int) -> list[float]:
 
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
-    """2**x, to 3e-7 in float32 and 1e-15 in float64. It levels off near zero, where subnormals would be slow."""
-    mantissa, degree, floor = (23, 5, -80.0) if vector.dtype.bitwidth == 32 else (52, 11, -900.0)
+    """2**x, to 1e-7 in float32 and 1e-15 in float64. It levels off near zero, where subnormals would be slow."""
+    mantissa, degree, floor = (23, 6, -80.0) if vector.dtype.bitwidth == 32 else (52, 11, -900.0)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, integers = vector.floats(), vector.integers()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.jit import compiled, step
+from dsvm.kernels.grid import OFF_GRID
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.kernels.simd import full, lanes, load, store
 from dsvm.kernels.tile import BAND, CHUNK, RBF, SIGMOID, Formula
@@ -12,6 +13,7 @@ from dsvm.kernels.tile import BAND, CHUNK, RBF, SIGMOID, Formula
 TABLE_ABOVE = 0.35  # the density of W above which it is faster to multiply by its zeros too
 SUMMED = 4 * CHUNK  # terms added up in the tile's precision before the total moves to float64
 ROUNDOFF = 2.0**-24
+ON_GRID = 10 + int(4 * OFF_GRID / ROUNDOFF)  # packed rows have exact distances, but may have moved onto their grid
 
 
 class Terms(NamedTuple):
@@ -35,6 +37,7 @@ class Terms(NamedTuple):
         Each rounding in a·b moves it by up to u|a||b|; the formula and the sums add roundings of their own.
         """
         in_dot = 10 + (B.most_values(self.source) if B.is_sparse else min(B.width, BAND) + B.width // BAND)
+        in_dot = ON_GRID if B.step else in_dot
         in_sum = 20 + (CHUNK + 4 if len(self.table) else SUMMED)
         if formula.kind == RBF:  # a source's share is raised by the factor by which its norm exceeds the typical one
             exponent = formula.gamma * (A.norms[targets] + self.typical)

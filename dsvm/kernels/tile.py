@@ -11,12 +11,12 @@ import numpy as np
 
 from dsvm.jit import inlined, step
 from dsvm.kernels.rows import Rows
-from dsvm.kernels.simd import WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store
+from dsvm.kernels.simd import WIDE, add_bytes, distance, exp2, full, lanes, lanes_of, largest, load, smaller, store
 from dsvm.threads import scratch
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
 LOG2_E = math.log2(math.e)
-DEPTH = 6 if WIDE else 3  # dense source rows whose sums fit in the registers together
+DEPTH = 6 if WIDE else 2  # dense source rows whose sums fit in the registers together
 CHUNK = 48  # source rows per call of `evaluate`
 BAND = 128  # dense features summed on their own, which keeps the rounding error of wide rows small
 WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
@@ -89,37 +89,54 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
 
 
 @inlined
-def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any, third: Any) -> None:
+def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any) -> None:
     n = lanes(values)
     if is_added:
-        first, second, third = first + load(values, at), second + load(values, at + n), third + load(values, at + 2 * n)
+        first, second = first + load(values, at), second + load(values, at + n)
     store(values, at, first)
     store(values, at + n, second)
-    store(values, at + 2 * n, third)
+
+
+@inlined
+def _add(total: Any, x: Any, value: Any, is_packed: bool) -> Any:
+    return add_bytes(total, x, value) if is_packed else total + x * value
+
+
+@inlined
+def _dense_dots(B: Rows, count: int, tile: Tile, is_packed: bool) -> None:
+    n, data, width = lanes(B.data), B.data, np.uint64(B.width)
+    features, size = (B.width - 2, B.width) if is_packed else (B.width, BAND)  # integers need no bands
+    for j in range(count, count + DEPTH):
+        tile.chosen[j] = tile.chosen[count - 1]
+    for band in range(0, features, size):
+        for j in range(0, count, DEPTH):
+            r0 = r2 = r4 = np.uint64(tile.chosen[j]) * width
+            r1 = r3 = r5 = np.uint64(tile.chosen[j + 1]) * width
+            if WIDE:
+                r2, r3 = np.uint64(tile.chosen[j + 2]) * width, np.uint64(tile.chosen[j + 3]) * width
+                r4, r5 = np.uint64(tile.chosen[j + 4]) * width, np.uint64(tile.chosen[j + 5]) * width
+            s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
+            for k in range(np.uint64(band), np.uint64(min(band + size, features))):
+                x = load(tile.panel, np.int64(k) * n)
+                s0, s1 = _add(s0, x, data[r0 + k], is_packed), _add(s1, x, data[r1 + k], is_packed)
+                if WIDE:
+                    s2, s3 = _add(s2, x, data[r2 + k], is_packed), _add(s3, x, data[r3 + k], is_packed)
+                    s4, s5 = _add(s4, x, data[r4 + k], is_packed), _add(s5, x, data[r5 + k], is_packed)
+            _put(tile.values, j * n, band, s0, s1)
+            if WIDE:
+                _put(tile.values, (j + 2) * n, band, s2, s3)
+                _put(tile.values, (j + 4) * n, band, s4, s5)
 
 
 @step
-def _dense_dots(B: Rows, count: int, tile: Tile) -> None:
-    n, data, width = lanes(B.data), B.data, np.uint64(B.width)
-    for j in range(count, count + DEPTH):
-        tile.chosen[j] = tile.chosen[count - 1]
-    for band in range(0, B.width, BAND):
-        for j in range(0, count, DEPTH):
-            r0 = r3 = np.uint64(tile.chosen[j]) * width
-            r1 = r4 = np.uint64(tile.chosen[j + 1]) * width
-            r2 = r5 = np.uint64(tile.chosen[j + 2]) * width
-            if WIDE:
-                r3, r4 = np.uint64(tile.chosen[j + 3]) * width, np.uint64(tile.chosen[j + 4]) * width
-                r5 = np.uint64(tile.chosen[j + 5]) * width
-            s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
-            for k in range(np.uint64(band), np.uint64(min(band + BAND, B.width))):
-                x = load(tile.panel, np.int64(k) * n)
-                s0, s1, s2 = s0 + x * data[r0 + k], s1 + x * data[r1 + k], s2 + x * data[r2 + k]
-                if WIDE:
-                    s3, s4, s5 = s3 + x * data[r3 + k], s4 + x * data[r4 + k], s5 + x * data[r5 + k]
-            _put(tile.values, j * n, band, s0, s1, s2)
-            if WIDE:
-                _put(tile.values, (j + 3) * n, band, s3, s4, s5)
+def _packed_values(gamma: float, B: Rows, count: int, tile: Tile) -> None:
+    """The RBF kernel on rows that a `Grid` packed."""
+    _dense_dots(B, count, tile, True)
+    n, values = lanes(B.data), tile.values
+    own, scale = load(tile.panel, (B.width - 2) * n), full(values, -gamma * LOG2_E * B.step**2)
+    for j in range(count):
+        other = B.data[np.uint64((tile.chosen[j] + 1) * B.width - 1)]
+        store(values, j * n, exp2(distance(load(values, j * n), own, other) * scale))
 
 
 @step
@@ -159,10 +176,13 @@ def _differences(B: Rows, j: int, used: int, tile: Tile) -> None:
 def evaluate(formula: Formula, B: Rows, count: int, used: int, tile: Tile) -> None:
     """Fill `tile.values[j]` with K(panel, B[tile.chosen[j]]) for each j below `count`."""
     n, values, gamma = lanes(B.data), tile.values, formula.gamma
+    if B.step and values.itemsize == 4:
+        _packed_values(gamma, B, count, tile)
+        return
     if B.is_sparse:
         _sparse_dots(B, count, tile)
     else:
-        _dense_dots(B, count, tile)
+        _dense_dots(B, count, tile, False)
     if formula.kind == RBF:
         own, twice = load(tile.norms, 0) * (-gamma * LOG2_E), full(values, 2 * gamma * LOG2_E)
         remote = (1e3 if values.itemsize == 4 else 1e4) / max(gamma, 1e-300) - largest(load(tile.norms, 0))

@@ -11,8 +11,9 @@ from scipy import sparse
 from dsvm.cascade.locality import Sketch
 from dsvm.cascade.partition import load
 from dsvm.data.blocks import Block, Matrix, Piece, stack
+from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Frame, Rows, Weights
+from dsvm.kernels.rows import Rows, Weights
 from dsvm.threads import team
 
 SLACK = 1e-13  # all that pruning may drop from a value
