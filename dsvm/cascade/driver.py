@@ -96,8 +96,8 @@ class Driver:
 
     def _is_blurred(self, problems: list[int]) -> bool:
         """Whether the next rounds would polish digits that rounding has probably spoilt."""
-        found = [self.found[q] for q in problems]
-        return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM < math.inf for f in found)
+        found = [self.found[q] for q in problems if self.state.batch.kernel.name != "poly"]  # whose bound is looser
+        return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))

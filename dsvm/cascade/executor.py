@@ -1,15 +1,19 @@
 """Where tasks run. The driver sees only this interface; `cluster.py` offers it on Dask."""
 
 import itertools
-import math
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from dsvm.threads import Team, usable_cores
+
+CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 Ref: TypeAlias = Any
 """A task's result, wherever it lies. As an argument of a task, alone or in nested lists, it stands for that result."""
@@ -131,16 +135,13 @@ class Executor:
             replies = {routine: [next(results) for _ in tasks] for routine, tasks in asked.items()}
 
 
-_memory = math.nan
-
-
+@cache
 def _local_memory() -> float:
-    global _memory
-    if math.isnan(_memory):
-        import psutil
+    """The machine's bytes, or the container's if it has fewer."""
+    import psutil
 
-        _memory = psutil.virtual_memory().total
-    return _memory
+    limits = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if os.access(path, os.R_OK))
+    return float(min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]))
 
 
 def find_client(client: Any) -> Any:

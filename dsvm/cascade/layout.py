@@ -24,6 +24,7 @@ from dsvm.kernels.cache import LARGEST_CACHE
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
 from dsvm.solver.problem import is_marked
+from dsvm.threads import usable_cores
 
 
 def _count(piece: Any, *arguments: Any) -> Census:
@@ -76,7 +77,8 @@ class Layout:
 
     def _cache_room(self, kernel: Kernel, frame: Frame) -> float:
         """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit."""
-        room, tally = min(self.task_memory / 2, LARGEST_CACHE), self.census.tally
+        share = min(self.executor.slots / usable_cores(-1), 1)  # other fits may have the other cores
+        room, tally = min(share * self.total_memory / 4, LARGEST_CACHE), self.census.tally
         is_one_pair = len(tally.counts) <= 2 and self.executor.is_local
         fits = LEAF_ROWS < self.census.n_rows < room**0.5
         return room if is_one_pair and fits and kernel.suited_to(frame).is_dear else 0

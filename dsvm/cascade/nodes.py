@@ -11,7 +11,8 @@ from dsvm.cascade.pool import Part, Selection, assemble, opened
 from dsvm.cascade.sweep import Batch, Share
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.solver.decomposition import Budget, solve
+from dsvm.solver.decomposition import solve
+from dsvm.solver.node import Budget, Node
 from dsvm.solver.variables import Variables, kkt_gap
 from dsvm.threads import team
 
@@ -42,7 +43,7 @@ def _solve_alone(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, allowa
         tol = max(tol, LOOSE * (min(float(np.ptp(v.target)), 4 * float(v.target.std())) or 1))
     if math.isnan(kkt_gap(v.extremes())):
         raise kernel.overflow()
-    solve(kernel, A, rows, v, tol, budget)
+    solve(Node(kernel, A, rows, v, budget), tol)
     return Solved(v.support(), budget.spent, v.size)
 
 
@@ -69,7 +70,8 @@ def leaf(
             v = _afresh(kernel, A, rows, v, allowance.tol)
         return _solve_alone(kernel, A, rows, v, allowance, final)
 
-    return team().map(one, problems)
+    # Folds take turns with a cache, and the team helps within each.
+    return [one(q) for q in problems] if kernel.cache else team().map(one, problems)
 
 
 def merge(selection: Selection, kernel: Kernel, v: Variables, middle: int, allowance: Allowance) -> Solved:
@@ -90,7 +92,7 @@ def improve(selection: Selection, kernel: Kernel, columns: Any, allowance: Allow
     Returns β, pull and the steps.
     """
     v, budget = Variables.anonymous(*columns), allowance.budget()
-    solve(kernel, assemble(selection), np.arange(v.size), v, allowance.tol, budget)
+    solve(Node(kernel, assemble(selection), np.arange(v.size), v, budget), allowance.tol)
     return v.beta, v.pull, budget.spent
 
 

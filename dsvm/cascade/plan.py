@@ -26,7 +26,7 @@ class Plan:
     @property
     def message_bytes(self) -> float:
         """The rows that a task may receive at once, beside its own."""
-        return min(self.memory / 2.5, LARGEST_MESSAGE)
+        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.memory > 2e9 else 1))
 
     @property
     def root_rows(self) -> int:

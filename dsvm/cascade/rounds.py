@@ -12,7 +12,7 @@ from dsvm.cascade.plan import LEAF_ROWS, Plan
 from dsvm.cascade.pool import Pool
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
-from dsvm.solver.decomposition import NONE
+from dsvm.solver.node import NONE
 from dsvm.solver.selection import working_set
 from dsvm.solver.variables import Variables, kkt_gap
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from dsvm.errors import InputError
 from dsvm.kernels.cache import DEAR_CYCLES, Cache
 from dsvm.kernels.frame import Frame
-from dsvm.kernels.product import linear_product, padded_scratch, tile_product, tile_table
+from dsvm.kernels.product import linear_product, mutual_product, padded_scratch, tile_product, tile_table
 from dsvm.kernels.pruning import WIDEST_PRUNED
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.kernels.terms import Terms
@@ -101,13 +101,25 @@ class Kernel:
         for part, cache in parts:
             terms, out = Terms.of(B, part, columns), np.zeros((len(targets), columns + 1))
             if cache:
-                cache.product(targets, B, terms, out)
+                cache.product(targets, B, terms, out, error is not None)
+            elif self.is_dear and columns == 1 and error is not None and A.data.dtype == np.float64:
+                self._mutual(A, targets, B, terms, out)
             else:
                 tile_product(formula, A, targets, B, terms, slack, out)
             if error is not None and A.data.dtype == np.float32:
                 error += terms.error(formula, A, targets, B, out[:, -1]) + slack
             total = out[:, :-1] if total is None else total + out[:, :-1]
         return np.asarray(total)
+
+    def _mutual(self, A: Rows, targets: np.ndarray, B: Rows, terms: Terms, out: np.ndarray) -> None:
+        """Like `tile_product` for one column. Targets that are sources too share their entries with each other."""
+        _, shared, among = np.intersect1d(A.ids[targets], B.ids[terms.source], return_indices=True)
+        order = np.concatenate([among, np.delete(np.arange(len(terms.source)), among)])
+        w, others = terms.value[terms.indptr[:-1]], np.delete(np.arange(len(targets)), shared)
+        if len(others):
+            tile_product(self._formula(), A, targets[others], B, terms, 0, rest := out[others])
+            out[others] = rest
+        out[shared, 0] = mutual_product(self._formula(), B, terms.source[order], w[order], len(shared))
 
     def product(
         self, A: Rows, targets: np.ndarray, B: Rows, W: Weights, columns: int = 1, slack: float = 0, error: Any = None
@@ -136,9 +148,7 @@ class Kernel:
     def gram(self, A: Rows, rows: np.ndarray) -> np.ndarray:
         """K(A[rows], A[rows]) with its rows padded to whole vectors. It is valid until this thread's next call."""
         n, K = len(rows), padded_scratch("gram", len(rows), len(rows), A.data.dtype)
-        if self.cache and self.cache.A is A and self.cache.used:
-            self.cache.table(rows, rows, K)
-        elif self.name in KINDS:
+        if self.name in KINDS:
             tile_table(self._formula(), A, rows, A, rows, K)
         else:
             K[:, :n], K[:, n:] = self._table(A, rows, A, rows), 0

@@ -23,7 +23,8 @@ FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CP
 WIDE = "+avx512f" in FEATURES
 HAS_BYTES = ("+avx512vnni" if WIDE else "+avxvnni") in FEATURES  # one instruction multiplies and adds four bytes
 VECTOR_BYTES = 256 if WIDE else 128
-INDEX_BITS = 12  # of a value's mantissa, which `tag` gives up
+INDEX_BITS = 14  # of a value's mantissa, which `tag` gives up
+LARGEST_INDEX = 1 << INDEX_BITS
 _INT32 = ir.IntType(32)
 
 
@@ -152,6 +153,37 @@ def full(_: Any, array: Any, value: Any) -> Any:
     """A vector of the array's precision with `value` in every lane."""
     kind = Vector(array.dtype)
     return kind(array, value), lambda context, builder, _, values: _as_vector(context, builder, values[1], value, kind)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, offset: Any, rows: Any, out: Any, at: Any, pitch: Any) -> Any:
+    """Turn a square with a quarter of a vector on each side: out[at + k × pitch + i] = source[offset + rows[i] + k].
+
+    A number for `rows` stands for its multiples.
+    """
+    side = Vector(source.dtype).lanes // 4
+    kind = ir.VectorType(Vector(source.dtype).floats().element, side)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def element(argument: int, index: Any) -> Any:
+            array = context.make_array(signature.args[argument])(context, builder, values[argument])
+            return builder.gep(array.data, [index])
+
+        def line(argument: int, index: Any) -> Any:
+            return builder.bitcast(element(argument, builder.add(values[argument + 1], index)), kind.as_pointer())
+
+        steps, half = [cgutils.intp_t(i) for i in range(side)], side // 2
+        is_listed = isinstance(rows, types.Array)
+        starts = [builder.load(element(2, i)) if is_listed else builder.mul(values[2], i) for i in steps]
+        lines = [builder.load(line(0, start), align=4) for start in starts]
+        zips = [[first + i // 2 + i % 2 * side for i in range(side)] for first in (0, half)]
+        for _ in range(side.bit_length() - 1):
+            lines = [_shuffle(builder, lines[i], order, lines[i + half]) for i in range(half) for order in zips]
+        for k, turned in zip(steps, lines, strict=True):
+            builder.store(turned, line(3, builder.mul(values[5], k)), align=4)
+
+    rows = rows if isinstance(rows, types.Array) else types.intp
+    return types.void(source, types.intp, rows, out, types.intp, types.intp), emit
 
 
 def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:

@@ -12,6 +12,7 @@ from dsvm.kernels.tile import BAND, CHUNK, RBF, SIGMOID, Formula
 
 TABLE_ABOVE = 0.35  # the density of W above which it is faster to multiply by its zeros too
 SUMMED = 4 * CHUNK  # terms added up in the tile's precision before the total moves to float64
+NO_BOUND = 1e30
 ROUNDOFF = 2.0**-24
 ON_GRID = 10 + int(4 * OFF_GRID / ROUNDOFF)  # packed rows have exact distances, but may have moved onto their grid
 
@@ -42,10 +43,14 @@ class Terms(NamedTuple):
         if formula.kind == RBF:  # a source's share is raised by the factor by which its norm exceeds the typical one
             exponent = formula.gamma * (A.norms[targets] + self.typical)
             return ROUNDOFF * mass * (in_sum + in_dot * exponent) + 2.0**-79 * self.size.sum()
+        dot = formula.gamma * np.sqrt(A.norms[targets] * self.typical)  # at most, against a typical source
+        base, larger = dot + abs(formula.coef0), np.sqrt(np.maximum(B.norms[self.source] / self.typical, 1))
         if formula.kind == SIGMOID:
-            base = formula.gamma * np.sqrt(A.norms[targets] * B.norms[self.source].max()) + abs(formula.coef0)
-            return ROUNDOFF * self.size.sum() * (in_sum + in_dot * base)
-        return np.inf  # a polynomial's worst case is too large to clear many rows
+            return ROUNDOFF * (in_sum * self.size.sum() + (in_dot * dot + 4 * base) * (self.size @ larger))
+        degree = formula.degree
+        with np.errstate(over="ignore", invalid="ignore"):
+            in_power = degree * (in_dot * dot + 6 * base) * base ** max(degree - 1, 0)
+            return np.fmin(ROUNDOFF * (in_sum * base**degree + in_power) * (self.size @ larger**degree), NO_BOUND)
 
 
 @compiled

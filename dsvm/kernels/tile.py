@@ -11,7 +11,20 @@ import numpy as np
 
 from dsvm.jit import inlined, step
 from dsvm.kernels.rows import Rows
-from dsvm.kernels.simd import WIDE, add_bytes, distance, exp2, full, lanes, lanes_of, largest, load, smaller, store
+from dsvm.kernels.simd import (
+    WIDE,
+    add_bytes,
+    distance,
+    exp2,
+    full,
+    lanes,
+    lanes_of,
+    largest,
+    load,
+    smaller,
+    store,
+    transpose,
+)
 from dsvm.threads import scratch
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
@@ -37,7 +50,7 @@ class Tile(NamedTuple):
     point: np.ndarray  # a source row, by slot
     norms: np.ndarray  # [lane]
     values: np.ndarray  # [source, lane]
-    chosen: np.ndarray  # the source rows to evaluate
+    chosen: np.ndarray  # the source rows to evaluate; while packing, where the targets begin
 
     @classmethod
     def for_rows(cls, rows: Rows, most_values: int) -> "Tile":
@@ -51,7 +64,7 @@ class Tile(NamedTuple):
             scratch("point", slots, dtype),
             scratch("norms", n, dtype),
             scratch("tile", (CHUNK + DEPTH) * n, dtype),
-            scratch("chosen", CHUNK + DEPTH, np.int64),
+            scratch("chosen", max(CHUNK + DEPTH, n), np.int64),
         )
 
 
@@ -64,11 +77,15 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
         for k in range(A.width):
             store(tile.panel, k * lanes(A.data), full(A.data, 0))
         return used
+    side = lanes(A.data) // 4
+    is_turned = not A.is_sparse and A.width >= side
     for lane in range(n):
         row = targets[min(first + int(np.int64(lane)), len(targets) - 1)]
         start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1])
         tile.norms[lane] = A.norms[row]
-        if not A.is_sparse:
+        if is_turned:
+            tile.chosen[lane] = start
+        elif not A.is_sparse:
             for k in range(stop - start):
                 tile.panel[k * n + lane] = A.data[start + k]
         elif not narrowed:
@@ -85,6 +102,10 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
                     tile.slot[feature] = used
                     used += 1
                 tile.panel[tile.slot[feature] * n + lane] = A.data[k]
+    for first_lane in range(0, lanes(A.data) if is_turned else 0, side):
+        for feature in range(0, A.width, side):
+            at = min(feature, A.width - side)
+            transpose(A.data, at, tile.chosen[first_lane:], tile.panel, at * 4 * side + first_lane, 4 * side)
     return used
 
 

@@ -1,42 +1,25 @@
 """The node solver: SMO on working sets, narrowing to the variables that can still move."""
 
 import math
-import time
-from dataclasses import dataclass
 
 import numpy as np
 
-from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.solver.growth import grow
+from dsvm.solver.node import BLOCK, NONE, Budget, Node
 from dsvm.solver.selection import working_set
-from dsvm.solver.smo import LARGEST_BLOCK, smo
-from dsvm.solver.variables import Variables, kkt_gap
+from dsvm.solver.variables import kkt_gap
 
-BLOCK = 960  # variables in a working set. At 1,024, the rows of its Gram matrix would compete for cache lines
+LARGEST_BLOCK = 4096
 SHRINK_BELOW = 0.6  # of the variables can still move
 NEIGHBOURS, SEEDS = 2 / 3, 4  # their share of a working set, and the violators that they surround
 WIDE_CYCLES = 6  # for an entry. Steps then cost next to nothing, and a larger working set saves entries
-NONE = np.empty(0, np.int64)
 
 
-@dataclass
-class Budget:
-    """What a solve may spend. It stops early, at a feasible point, when either runs out."""
-
-    steps: float = math.inf
-    deadline: float = math.inf
-    nbytes: float = math.inf  # for kernel values
-    spent: int = 0
-
-    def is_left(self) -> bool:
-        return self.spent < self.steps and time.time() < self.deadline
-
-
-def _neighbours(
-    kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, violation: np.ndarray, count: int
-) -> np.ndarray:
+def _neighbours(node: Node, violation: np.ndarray, count: int) -> np.ndarray:
     """The free variables most like the worst violators. Solving them together settles what couples them, which a
     scattered working set would leave to many later ones."""
+    kernel, A, rows, v, _ = node
     free = v.is_free().nonzero()[0]
     if len(free) <= count:
         return free
@@ -51,18 +34,22 @@ def _largest_whole(A: Rows, budget: Budget) -> int:
     return int(max(BLOCK, min(wanted, affordable, LARGEST_BLOCK)))
 
 
-def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, budget: Budget) -> None:
-    """Optimise `v`, whose variables stand on `A[rows]`, until its KKT gap is below `tol`. Updates β and pull."""
+def solve(node: Node, tol: float) -> None:
+    """Optimise the node's variables until their KKT gap is below `tol`. Updates β and pull."""
+    kernel, A, rows, v, budget = node
+    if kernel.is_dear and v.size > _largest_whole(A, budget):
+        if not kernel.cache:
+            if len(rows) < len(A.ids):
+                A, rows = A.select(rows), np.arange(len(rows))
+            node = Node(kernel.caching(A, budget.nbytes), A, rows, v, budget)
+        grow(node, tol)
+    _decompose(node, tol)
+
+
+def _decompose(node: Node, tol: float) -> None:
+    kernel, A, rows, v, budget = node
     whole = _largest_whole(A, budget)
-    if kernel.is_dear and not kernel.cache and v.size > whole:
-        if len(rows) < len(A.ids):
-            A, rows = A.select(rows), np.arange(len(rows))
-        kernel = kernel.caching(A, budget.nbytes)
-    block = min(3 * BLOCK, whole) if A.row_cost() > WIDE_CYCLES and not kernel.cache else BLOCK
-
-    def pass_on(moved: np.ndarray, change: np.ndarray, rest: np.ndarray) -> None:
-        v.pull[rest] -= kernel.product(A, rows[rest], A, Weights.of(rows[moved], change), slack=tol)[:, 0]
-
+    block = min(3 * BLOCK, whole) if A.row_cost() > WIDE_CYCLES else BLOCK
     while budget.is_left():
         extremes = v.extremes()
         gap, spent = kkt_gap(extremes), budget.spent
@@ -77,20 +64,16 @@ def solve(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, tol: float, b
             if np.count_nonzero(is_active) < SHRINK_BELOW * v.size:
                 active, rest = is_active.nonzero()[0], (~is_active).nonzero()[0]
                 inner = v.take(active)
-                solve(kernel, A, rows[active], inner, max(tol, 0.1 * gap), budget)
-                pass_on(active, inner.beta - v.beta[active], rest)
+                _decompose(node._replace(rows=rows[active], v=inner), max(tol, 0.1 * gap))
+                node.pass_on(active, inner.beta - v.beta[active], rest, tol)
                 v.beta[active], v.pull[active] = inner.beta, inner.pull
                 if budget.spent == spent:
                     return
                 continue
             if v.size > whole:
-                free = _neighbours(kernel, A, rows, v, violation, int(NEIGHBOURS * block))
-                where, rest = working_set(violations, block, free)
+                where, rest = working_set(violations, block, _neighbours(node, violation, int(NEIGHBOURS * block)))
                 goal = max(tol / 2, 0.05 * gap)
-        steps = min(budget.steps - spent, 20 * block if v.size > whole else 200_000)
-        change, steps = smo(kernel.gram(A, rows[where]), v, where, goal, int(steps))
-        if not steps:  # rounding hides the violation from this precision
+        change = node.smo(kernel.gram(A, rows[where]), where, goal, 20 * block if v.size > whole else 200_000)
+        if budget.spent == spent:  # rounding hides the violation from this precision
             return
-        budget.spent += steps
-        if len(rest):
-            pass_on(where, change, rest)
+        node.pass_on(where, change, rest, tol)

@@ -5,39 +5,33 @@ from typing import Any
 import numpy as np
 
 from dsvm.jit import bare
-from dsvm.kernels.simd import INDEX_BITS, full, index_of, lanes, larger, largest, load, store, tag
+from dsvm.kernels.product import add_rows
+from dsvm.kernels.simd import full, index_of, lanes, larger, largest, load, padded, store, tag
 from dsvm.solver.variables import Variables
 from dsvm.threads import scratch
 
-LARGEST_BLOCK = 1 << INDEX_BITS
 BARRED = 1e30  # added to a pull to keep its variable from being chosen; finite, so that it can carry a tag
 FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
 
 
 def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: int) -> tuple[np.ndarray, int]:
-    """Optimise `v[where]`, whose Gram matrix is K, until their gap is below `tol`.
+    """Optimise `v[where]`, whose Gram matrix is K's leading square, until their gap is below `tol`.
 
-    Updates their β and pull, and returns the change of β and the steps taken.
+    A place where `where` is -1 is left out. Updates β and pull, and returns each place's change of β and the steps.
     """
-    beta, pull, work = v.beta[where], v.pull[where], scratch("smo", 6 * K.shape[1], K.dtype)
-    steps = _smo(K.reshape(-1), K.shape[1], v, where, beta, work, tol, max_steps)
-    _subtract_rows(K, change := beta - v.beta[where], pull)
-    v.beta[where], v.pull[where] = beta, pull
+    stride, beta = padded(len(where), K.dtype), v.beta[where]
+    steps = _smo(K.reshape(-1), K.shape[1], stride, v, where, beta, scratch("smo", 6 * stride, K.dtype), tol, max_steps)
+    change, at = beta - v.beta[where], (where >= 0).nonzero()[0]
+    moved = change.nonzero()[0]
+    v.pull[where[at]] -= (add_rows(K, moved, change[moved], 0, len(where)) + v.ridge[where] * change)[at]
+    v.beta[where[at]] = beta[at]
     return change, steps
 
 
 @bare
-def _subtract_rows(K: np.ndarray, change: np.ndarray, pull: np.ndarray) -> None:
-    """pull -= change @ K, in float64. K's diagonal includes the ridge by now."""
-    for j in range(len(change)):
-        if change[j]:
-            row, weight = K[j], change[j]
-            for i in range(len(pull)):
-                pull[i] -= weight * row[i]
-
-
-@bare
-def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, tol: float, max_steps: int) -> int:
+def _smo(
+    K: Any, pitch: int, stride: int, v: Variables, where: Any, beta: Any, work: Any, tol: float, max_steps: int
+) -> int:
     """`work` holds rows of `stride`: pull, diagonal, and for each group the bars on rising and on falling."""
     n, size, groups = lanes(K), len(where), 1
     first = second = 0.0  # a pull from each group is subtracted, which leaves the digits for the differences
@@ -50,10 +44,9 @@ def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, to
         work[t] = work[stride + t] = 0
         for row in range(2, 6):
             work[row * stride + t] = BARRED
-        if t < size:
+        if t < size and where[t] >= 0:
             i = where[t]
-            K[t * stride + t] += v.ridge[i]
-            work[t], work[stride + t] = v.pull[i] - (second if v.group[i] else first), K[t * stride + t]
+            work[t], work[stride + t] = v.pull[i] - (second if v.group[i] else first), K[t * pitch + t] + v.ridge[i]
             bars = (2 + 2 * v.group[i]) * stride + t
             work[bars], work[bars + stride] = BARRED * (beta[t] >= v.high[i]), BARRED * (beta[t] <= v.low[i])
     i = j = steps = settled = group = 0
@@ -63,7 +56,7 @@ def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, to
             group, base, other_base = 1 - group, other_base, base
         rise, fall, best = (2 + 2 * group) * stride, (3 + 2 * group) * stride, full(K, -BARRED)
         for t in range(0, stride, n):
-            pull = load(work, t) - (load(K, i * stride + t) - load(K, j * stride + t)) * move
+            pull = load(work, t) - (load(K, i * pitch + t) - load(K, j * pitch + t)) * move
             store(work, t, pull)
             best = larger(best, tag(pull - base - load(work, rise + t), t))
         move, settled, i = 0.0, settled + 1, min(index_of(largest(best)), size - 1)
@@ -72,17 +65,18 @@ def _smo(K: Any, stride: int, v: Variables, where: Any, beta: Any, work: Any, to
         base, best, widest = work[i], full(K, 0), full(K, 0)
         for t in range(0, stride, n):
             slope = larger(base - load(work, t) - load(work, fall + t), 0)
-            curvature = larger(load(work, stride + t) + work[stride + i] - load(K, i * stride + t) * 2, FLATTEST)
+            curvature = larger(load(work, stride + t) + work[stride + i] - load(K, i * pitch + t) * 2, FLATTEST)
             widest, best = larger(widest, slope), larger(best, tag(slope * slope / curvature, t))
         j = min(index_of(largest(best)), size - 1)
         if not largest(widest) >= tol or work[fall + j] or not base > work[j]:
             continue
-        bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * stride + j], FLATTEST)
+        bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * pitch + j], FLATTEST)
         top, bottom = v.high[where[i]], v.low[where[j]]
         move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
         dust = 1e-12 * max(move, abs(beta[i]), abs(beta[j]))  # what rounding leaves must not make a variable free
         beta[i] = top if top - beta[i] - move <= dust else beta[i] + move
         beta[j] = bottom if beta[j] - bottom - move <= dust else beta[j] - move
+        work[i], work[j] = work[i] - v.ridge[where[i]] * move, work[j] + v.ridge[where[j]] * move
         work[rise + i], work[fall + i] = BARRED * (beta[i] >= top), 0
         work[rise + j], work[fall + j] = 0, BARRED * (beta[j] <= bottom)
         steps, settled = steps + 1, 0
