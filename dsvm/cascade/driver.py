@@ -16,6 +16,7 @@ from dsvm.cascade.state import State
 from dsvm.cascade.tree import merge_upward, solve_leaves
 from dsvm.errors import RunError
 from dsvm.kernels.rows import Weights
+from dsvm.solver.decomposition import WIDE_CYCLES
 from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
@@ -154,7 +155,8 @@ class Driver:
         if size > state.plan.root_rows:
             goal = ROUNDS_REDUCTION * self.found[q].gap
         else:
-            goal = (SMALL_REDUCTION if size <= n_rows / 3 else REDUCTION) * self.found[q].gap
+            is_cheap = size <= n_rows / 3 or state.batch.frame.entry_cycles > WIDE_CYCLES
+            goal = (SMALL_REDUCTION if is_cheap else REDUCTION) * self.found[q].gap
         return goal if goal > 5 * self.tol else state.goal
 
     def _watch(self, steps: dict[int, int]) -> None:

@@ -97,5 +97,5 @@ class State:
         if left < max(tasks, 1) or not self.has_time():
             return None
         return Allowance(
-            tol, min(left / max(tasks, 1), most, self.patience / 4), self.limits.deadline, self.plan.memory / 6
+            tol, min(left / max(tasks, 1), most, self.patience / 4), self.limits.deadline, self.plan.memory / 3
         )
