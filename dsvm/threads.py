@@ -18,6 +18,7 @@ import numpy as np
 
 T = TypeVar("T")
 _local = threading.local()
+NPY_HEADERS = threading.Lock()  # NumPy reads them with `ast`, which fails now and then in the threads of Python 3.11
 
 
 class OutOfTime(Exception):

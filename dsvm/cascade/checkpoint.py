@@ -10,6 +10,7 @@ import numpy as np
 from dsvm.cascade.start import Guess
 from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
+from dsvm.threads import NPY_HEADERS
 
 VERSION = 1
 LEAVES, ROUNDS = 0, 1000  # stages; those between count the levels of the tree
@@ -55,7 +56,7 @@ class Checkpoint:
         if not self.location.exists():
             return None
         try:
-            with self.location.open() as file, np.load(file) as saved:
+            with self.location.open() as file, NPY_HEADERS, np.load(file) as saved:
                 version, stage, rounds = saved["header"].tolist()
                 names, betas = (np.split(saved[part], saved["sizes"].cumsum()[:-1]) for part in ("name", "beta"))
                 guesses = [Guess(*pair) for pair in zip(names, betas, strict=True)]

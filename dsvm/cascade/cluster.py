@@ -21,7 +21,7 @@ from distributed.worker import thread_state
 import dsvm
 from dsvm.cascade.executor import Executor, Lost, Ref, Task, Timing
 from dsvm.errors import InputError, RunError
-from dsvm.threads import Team
+from dsvm.threads import Team, team
 
 log = logging.getLogger("dsvm")
 WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
@@ -37,16 +37,20 @@ def active_client() -> Any:
 
 
 def _perform(token: str, sharers: int, deadline: float, function: Callable[..., Any], *arguments: Any) -> Any:
-    team = Team(max(1, distributed.get_worker().state.nthreads // sharers), deadline)
-    _teams[team] = token
-    with team.working():
+    own = Team(max(1, distributed.get_worker().state.nthreads // sharers), deadline)
+    _teams[own] = token
+    with own.working():
         return function(*arguments)
 
 
+def _call_all(calls: list[list[Any]]) -> list[Any]:
+    return team().map(lambda call: call[0](*call[1:]), calls)
+
+
 def _stop(token: str) -> None:
-    for team, owner in list(_teams.items()):
+    for running, owner in list(_teams.items()):
         if owner == token:
-            team.is_stopped = True
+            running.is_stopped = True
 
 
 def _inspector() -> Callable[..., Any]:
@@ -95,6 +99,10 @@ class ClusterExecutor(Executor):
     def slots(self) -> int:
         return max(1, sum(self._threads.values()))
 
+    @property
+    def workers(self) -> int:
+        return max(1, len(self._threads))
+
     def memory(self) -> tuple[float, float]:
         """Dask pauses a worker at 80% of its limit. Running tasks get half of what is left below 70%."""
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -121,7 +129,8 @@ class ClusterExecutor(Executor):
     def start(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Ref]:
         batch = next(self.batches)
         self.team.check()
-        settings = self.token, -(-len(tasks) // max(len(self._threads), 1)), self.deadline
+        drivers = self.team.size - self.team.idle
+        settings = self.token, -(-len(tasks) * drivers // self.workers), self.deadline
         seats, futures = sorted((k, w) for w, threads in self._threads.items() for k in range(threads)), []
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -133,6 +142,9 @@ class ClusterExecutor(Executor):
         return futures
 
     def run(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Any]:
+        if len(tasks) > 1 and self.workers == 1 and not done:  # there is nothing for the scheduler to decide
+            calls = [[task.function, *task.arguments] for task in tasks]
+            return self.run([Task(tasks[0].phase, _call_all, (calls,))])[0]
         futures = self.start(tasks)
         with self._explained():
             if done:

@@ -65,7 +65,7 @@ class Driver:
         self.problems = range(len(state.support))
         self.found: dict[int, Summary] = {}
         self.best: dict[int, tuple[float, int, int]] = {}  # a problem's last halved gap, at which step, and tries since
-        self.is_noisy = False
+        self.is_noisy = state.batch.kernel.name == "poly"  # then the objective needs every support row in float64
         self.hopeless: set[int] = set()
 
     def run(self) -> Solution:
@@ -185,14 +185,14 @@ class Driver:
         state, before = self.state, self.journal.status
         self.is_noisy |= self._is_blurred(self._unsolved())
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
-        self.gradient.compute(np.float64, floors)
+        is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
+        with_support = self.is_noisy and is_reported and not self._unsolved()
+        self.gradient.compute(np.float64, floors, with_support)
         self._survey(self.problems, "checking")
-        # That was a sample of the float32 errors. If they show, the objective needs every support row afresh.
-        after = self.journal.status
+        after = self.journal.status  # that was a sample of the float32 errors
         self.is_noisy |= abs(after.objective - before.objective) > OBJECTIVE_NOISE * abs(before.objective)
         self.is_noisy |= after.kkt_gap > before.kkt_gap + self.tol
-        is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
-        if self.is_noisy and is_reported and not self._unsolved():
+        if self.is_noisy and is_reported and not with_support and not self._unsolved():
             self.gradient.compute(np.float64, floors, with_support=True)
             self._survey(self.problems, "checking")
         self.state.goal = max(0.8 * self.state.goal, 0.3 * self.tol)

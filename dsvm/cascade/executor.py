@@ -68,6 +68,11 @@ class Executor:
         """How many tasks can run at once."""
         return self.team.size
 
+    @property
+    def workers(self) -> int:
+        """How many processes the tasks run in."""
+        return 1
+
     def memory(self) -> tuple[float, float]:
         """The bytes that one task may use, and that all results together may."""
         return _local_memory() / 4 / self.slots, _local_memory() / 2

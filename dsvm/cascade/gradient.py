@@ -49,12 +49,12 @@ class Gradient:
             for partition, state, share in parts
         ]
 
-    def add(self, pool: Pool, change: Weights, dtype: Any, phase: str = "sweep") -> None:
+    def add(self, pool: Pool, change: Weights, dtype: Any, phase: str = "sweep", is_recheck: bool = False) -> None:
         executor, slack = self.layout.executor, self.tol * (EXACT_SLACK if dtype == np.float64 else 1)
         for message in pool.publish(change) if len(change.row) else [None]:
             pairs = zip(self.layout.partitions, self.states, strict=True)
             self.states = executor.start(
-                [Task(phase, sweep.sweep, (p, self.batch, s, message, dtype, slack)) for p, s in pairs]
+                [Task(phase, sweep.sweep, (p, self.batch, s, message, dtype, slack, is_recheck)) for p, s in pairs]
             )
             executor.wait(self.states)
 
@@ -66,9 +66,7 @@ class Gradient:
         else:
             self.states = executor.start(self._tasks("check", sweep.suspect, floors, floors, with_support))
         pool = self.layout.fetch(distinct(W.row), self.batch.frame, dtype)
-        self.add(pool, W, dtype, "check" if dtype == np.float64 else "sweep")
-        if floors is not None:
-            self.states = executor.start([Task("check", sweep.settle, (state,)) for state in self.states])
+        self.add(pool, W, dtype, "check" if dtype == np.float64 else "sweep", floors is not None)
 
     def survey(self, levels: dict[int, Any]) -> dict[int, Summary]:
         parts = self.layout.executor.run(self._tasks("survey", sweep.survey, levels, levels))

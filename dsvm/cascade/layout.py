@@ -26,6 +26,8 @@ from dsvm.kernels.kernel import Kernel
 from dsvm.solver.problem import is_marked
 from dsvm.threads import usable_cores
 
+SMALL_BYTES, SMALL_PARTITIONS = 32e6, 8  # workers copy such data whole, which takes fewer tasks than cutting rows out
+
 
 def _count(piece: Any, *arguments: Any) -> Census:
     return Census.of(load(piece), *arguments)
@@ -65,6 +67,7 @@ class Layout:
         self.classes = self.census.tally.classes if classify else None
         self.fingerprint = f"{self.census.digest:016x}-{self.census.n_rows}x{self.census.sample.X.shape[1]}"
         self.partitions: list[Ref] = []
+        self.sharers = 1  # solves that may hold a cache at once
         self._divide: Callable[[], tuple[list[Ref], list[int]]]
 
     def _pieces(self, max_bytes: float) -> list[Ref]:
@@ -73,7 +76,7 @@ class Layout:
 
     def plan(self, frame: Frame) -> Plan:
         stored = self.census.nbytes / self.census.n_rows
-        return Plan(self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64))
+        return Plan(self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64), self.executor.is_local)
 
     def _cache_room(self, kernel: Kernel, frame: Frame) -> float:
         """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit."""
@@ -85,7 +88,7 @@ class Layout:
 
     def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
         is_alone = len(self.partitions) == 1 and isinstance(self.partitions[0], Held)
-        return self._cache_room(kernel, frame) if is_alone else 0
+        return self._cache_room(kernel, frame) / self.sharers if is_alone else 0
 
     def divide(
         self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"
@@ -121,6 +124,7 @@ class Layout:
         self.partitions, sizes = self._divide()
         if self._fits and isinstance(self.partitions[0], Stored):
             self.partitions = self.executor.start([Task("partition", Stored.open, (p,), True) for p in self.partitions])
+        self._is_held = not isinstance(self.partitions[0], Stored)
         self.starts, self.sizes = np.cumsum([0, *sizes[:-1]]), sizes
 
     @property
@@ -152,9 +156,10 @@ class Layout:
         """The rows at some sorted, distinct positions. They are copied if that fits, and saves reading or sending."""
         executor, row_bytes = self.executor, frame.row_bytes(dtype)
         most_rows = int(self.plan(frame).message_bytes // row_bytes) + 1
-        pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (frame, dtype))
-        is_at_hand = executor.is_local and isinstance(self.partitions[0], Held)
-        if is_at_hand or not 0 < len(positions) * row_bytes < self.total_memory / 2:
+        is_small = self.census.nbytes < SMALL_BYTES and len(self.partitions) <= SMALL_PARTITIONS
+        is_at_hand = executor.workers == 1 or (is_small and self._is_held)
+        pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (frame, dtype), is_at_hand)
+        if (is_at_hand and self._is_held) or not 0 < len(positions) * row_bytes < self.total_memory / 2:
             return pool
         return pool.gathered(max(len(positions) // (4 * executor.slots), LEAF_ROWS))
 

@@ -22,11 +22,12 @@ class Plan:
     slots: int
     stored_row_bytes: float
     row_bytes: float
+    is_local: bool = False
 
     @property
     def message_bytes(self) -> float:
-        """The rows that a task may receive at once, beside its own."""
-        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.memory > 2e9 else 1))
+        """The rows that a task may receive at once, beside its own. Within one process, nothing is sent."""
+        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.is_local else 1))
 
     @property
     def root_rows(self) -> int:

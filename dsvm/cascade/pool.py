@@ -47,6 +47,7 @@ class Pool:
     shards: Sequence[Ref]
     most_rows: int  # that one task may receive
     preparation: tuple[Any, ...]  # a frame and a type, as long as the shards are the partitions themselves
+    is_at_hand: bool  # any task may name any shard, because moving one costs little or nothing
 
     def gathered(self, rows_each: int) -> "Pool":
         """With the rows prepared now. Small neighbouring shards are joined: a task costs a millisecond on a cluster."""
@@ -72,7 +73,7 @@ class Pool:
         """If the shards together are too large to bring to one task, the rows are cut out where they lie."""
         selection = [part for part, _ in self.by_shard(positions)]
         is_small = not self.preparation and len(selection) * len(self.positions) <= self.most_rows * len(self.shards)
-        if self.executor.is_local or is_small:
+        if self.is_at_hand or is_small:
             return selection
         return [[ref, None] for ref in self._assembled([[part] for part in selection])]
 

@@ -28,15 +28,19 @@ from dsvm.solver.problem import Labels, Problem, is_marked
 
 
 def _evaluate(
-    partition: Any, bits: np.ndarray, kernel: Kernel, frame: Frame, dtype: Any, message: Any, columns: int
-) -> Block:
-    held = partition.open()
+    partition: Any, marks: Sequence[np.ndarray], kernel: Kernel, frame: Frame, dtype: Any, message: Any, columns: int
+) -> list[Block]:
+    held, blocks = partition.open(), []
     ids, y, weight, _, _ = held.labels
-    rows = is_marked(bits, ids).nonzero()[0]
-    values = np.zeros((len(rows), columns))
-    if message is not None:
-        values = kernel.product(held.rows(frame, dtype), rows, message[0], message[1], columns, 1e-6)
-    return Block(values, ids[rows], y[rows], weight[rows])
+    for k, bits in enumerate(marks):
+        rows = is_marked(bits, ids).nonzero()[0]
+        values = np.zeros((len(rows), columns))
+        if message is not None:
+            B, W = message
+            W = W._replace(column=W.column - k * columns).take(W.column // columns == k)
+            values = kernel.product(held.rows(frame, dtype), rows, B, W, columns, 1e-6)
+        blocks.append(Block(values, ids[rows], y[rows], weight[rows]))
+    return blocks
 
 
 def _is_on_grid(partition: Any, frame: Frame) -> bool:
@@ -54,11 +58,12 @@ class Session:
         self._frames: dict[str, Frame] = {}
         self._checked: set[bytes] = set()
 
-    def quiet(self) -> "Session":
-        """The same partitions, for solves that report nothing and may run beside others."""
+    def quiet(self, copies: int) -> "Session":
+        """The same partitions, for solves that report nothing, of which so many may run side by side."""
         other = copy.copy(self)
         other.layout = copy.copy(self.layout)
         other.journal = other.layout.journal = Journal()
+        other.layout.sharers = min(copies, self.layout.executor.slots)
         return other
 
     def labels(self) -> Block:
@@ -118,17 +123,18 @@ class Session:
         self.work.is_converged &= solution.certificate.converged
         return solution
 
-    def evaluate(self, kernel: Kernel, dtype: Any, W: Weights, columns: int, bits: np.ndarray) -> Block:
-        """K @ W on the marked rows, in order of id, as a block whose X holds the values."""
+    def evaluate(self, kernel: Kernel, dtype: Any, W: Weights, columns: int, marks: Sequence[Any]) -> list[Block]:
+        """K @ W on each set of marked rows, with the next `columns` of W: blocks in order of id, whose X is that."""
         layout, frame = self.layout, self.frame(kernel)
-        kernel, total = kernel.suited_to(frame), None
+        kernel, totals = kernel.suited_to(frame), list[Block]()
         for message in layout.fetch(distinct(W.row), frame, dtype).publish(W) if len(W.row) else [None]:
-            arguments = bits, kernel, frame, dtype, message, columns
-            block = Block.join(
-                layout.executor.run([Task("predict", _evaluate, (p, *arguments)) for p in layout.partitions])
-            )
-            total = block.X if total is None else total + block.X
-        return Block(total, block.ids, block.y, block.weight).take(block.ids.argsort())
+            arguments = marks, kernel, frame, dtype, message, columns
+            parts = layout.executor.run([Task("predict", _evaluate, (p, *arguments)) for p in layout.partitions])
+            blocks = [Block.join(part) for part in zip(*parts, strict=True)]
+            for total, block in zip(totals, blocks, strict=False):
+                block.X[:] += total.X
+            totals = blocks
+        return [block.take(block.ids.argsort()) for block in totals]
 
 
 @contextmanager

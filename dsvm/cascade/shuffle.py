@@ -4,7 +4,6 @@ One pass deals each piece into a bounded number of regions, so the fragments gro
 regions are then cut into equal partitions, and each partition is ordered within itself.
 """
 
-import io
 import json
 import shutil
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from dsvm.data.location import Location
 from dsvm.errors import RunError
 
 FAN_OUT, FRAGMENTS = 64, 2048  # regions for any number of pieces; up to four times as many while the fragments are few
+HEADER_BYTES = 512  # of a spilt fragment
 Cut = tuple[int, int, int, int]  # piece, region, and the first and last row taken from that fragment
 
 
@@ -59,13 +59,24 @@ def _spill(piece: Any, split: Split, sketch: Sketch, run: Location) -> list[tupl
     spans = []
     with run.replacing(durable=False) as file:
         for fragment in _deal(piece, split, sketch):
-            X, buffer = fragment.X, io.BytesIO()
+            X, start = fragment.X, file.tell()
             arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
             arrays |= {name: a for name in ("ids", "y", "weight") if (a := getattr(fragment, name)) is not None}
-            np.savez(buffer, **arrays)
-            spans.append((len(fragment), file.tell(), file.tell() + buffer.tell()))
-            file.write(buffer.getbuffer())
+            header = json.dumps({name: (a.dtype.str, a.shape) for name, a in arrays.items()})
+            file.write(header.encode().ljust(HEADER_BYTES))
+            for values in arrays.values():
+                file.write(values.tobytes())
+            spans.append((len(fragment), start, file.tell()))
     return spans
+
+
+def _unspill(content: bytes) -> dict[str, Any]:
+    """A fragment's arrays, without copying them."""
+    at, arrays = HEADER_BYTES, {}
+    for name, (dtype, shape) in json.loads(content[:at]).items():
+        arrays[name] = np.ndarray(shape, dtype, content, at)
+        at += arrays[name].nbytes
+    return arrays
 
 
 def _assemble(runs: Location, parts: list[tuple[Cut, int, int]], width: int, sketch: Sketch, to: Location) -> None:
@@ -73,7 +84,7 @@ def _assemble(runs: Location, parts: list[tuple[Cut, int, int]], width: int, ske
 
     fragments = []
     for cut, start, stop in parts:
-        saved = dict(np.load(io.BytesIO(runs.fs.cat_file((runs / str(cut[0])).path, start=start, end=stop))))
+        saved = _unspill(runs.fs.cat_file((runs / str(cut[0])).path, start=start, end=stop))
         if "X" not in saved:
             csr = tuple(saved.pop(name) for name in ("data", "indices", "indptr"))
             saved["X"] = sparse.csr_array(csr, (len(saved["ids"]), width))

@@ -10,7 +10,6 @@ import numpy as np
 from dsvm.cascade.certificate import NO_LEVELS, Summary
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Rows, Weights
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables
 from dsvm.threads import team
@@ -60,14 +59,14 @@ class Values(NamedTuple):
 
     values: np.ndarray  # [row, column]
     error: np.ndarray  # a bound on each row's distance from its float64 values
-    pending: np.ndarray | None = None  # the only rows that the next messages are for
+    pending: np.ndarray | None = None  # the rows that a recheck is for
 
 
 def sweep(
-    partition: Any, batch: Batch, state: Values | None, message: tuple[Rows, Weights] | None, dtype: Any, slack: float
+    partition: Any, batch: Batch, state: Values | None, message: Any, dtype: Any, slack: float, is_recheck: bool = False
 ) -> Values:
-    """Add one message's rows and weights: to the pending rows if there are any, or else to all."""
-    pending = state.pending if state else None
+    """Add one message's rows and weights: to all rows, or in a recheck to the pending ones."""
+    pending = state.pending if state and is_recheck else None
     if state and (message is None or (pending is not None and not len(pending))):
         return state
     held = partition.open()
@@ -125,10 +124,6 @@ def suspect(partition: Any, batch: Batch, state: Values, share: Share, floors: F
     doubtful &= state.error > 0
     values, error = np.where(doubtful[:, None], 0, state.values), np.where(doubtful, 0, state.error)
     return Values(values, error, doubtful.nonzero()[0])
-
-
-def settle(state: Values) -> Values:
-    return state._replace(pending=None)
 
 
 def movable(

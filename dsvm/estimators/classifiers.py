@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, SVM):
         folds = Folds(session, [~bits & within for bits in marks], [bits & within for bits in marks])
         problems = folds.problems([self] * CALIBRATION_FOLDS, checked=False)
         solution = self._solve(session, kernel, problems, guesses * CALIBRATION_FOLDS)
-        rows: Any = Block.join([folds.held_out(kernel, problems, solution, k) for k in range(CALIBRATION_FOLDS)])
+        rows: Any = Block.join(folds.held_out(kernel, problems, solution))
         members = [((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(session.census.tally.classes))]
         both = ((q, i, np.concatenate([members[i], members[j]])) for q, (i, j) in enumerate(pairs(len(members))))
         return np.array(

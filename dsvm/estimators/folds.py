@@ -31,12 +31,10 @@ class Folds:
             for problem in estimator._problems(tally, self.session.layout.classes, **options)
         ]
 
-    def held_out(self, kernel: Kernel, problems: Sequence[Problem], solution: Solution, fold: int) -> Block:
-        """A fold's test rows, with its model's decision values for X."""
-        count = len(problems) // len(self.train)
-        outputs = Outputs.of(solution, problems, range(fold * count, (fold + 1) * count))
-        block = self.session.evaluate(
-            kernel, self.session.precision(kernel, problems), outputs.W, count, self.test[fold]
-        )
-        block.X[:] += outputs.intercept
-        return block
+    def held_out(self, kernel: Kernel, problems: Sequence[Problem], solution: Solution) -> list[Block]:
+        """Each fold's test rows, with its model's decision values for X."""
+        count, outputs = len(problems) // len(self.train), Outputs.of(solution, problems, range(len(problems)))
+        blocks = self.session.evaluate(kernel, self.session.precision(kernel, problems), outputs.W, count, self.test)
+        for block, intercept in zip(blocks, outputs.intercept.reshape(-1, count), strict=True):
+            block.X[:] += intercept
+        return blocks

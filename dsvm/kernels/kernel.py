@@ -126,7 +126,8 @@ class Kernel:
     ) -> np.ndarray:
         """K(A[targets], B) @ W, from which pruning may drop `slack`.
 
-        To an `error` array it adds a bound on each row's distance from the float64 value.
+        To an `error` array it adds a bound on each row's distance from the float64 value. That is for training, where
+        A and B come from one data set and equal ids mean equal rows.
         """
         if self._is_tiled and len(targets) and len(W.row):
             return self._tiles(A, targets, B, W, columns, slack * self.prunes, error)

@@ -14,6 +14,7 @@ from scipy import sparse
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
 from dsvm.errors import InputError
+from dsvm.threads import NPY_HEADERS
 
 FLOATS = ("f4", "f8")
 INDICES = ("i4", "i8")
@@ -70,7 +71,8 @@ class Archive(zipfile.ZipFile):
         """A writable array of one of the `types`, or of any plain one. None in `shape` allows any length."""
         stream = io.BytesIO(content := self.get(f"{name}.npy"))
         require(np.lib.format.read_magic(stream) == (1, 0), f"{name} is not in version 1.0 of the .npy format")
-        found, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        with NPY_HEADERS:
+            found, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
         native = dtype.newbyteorder("=")
         require(native in types if types else dtype.kind in "biufUSMm", f"{name} has the type {dtype}")
         fits = shape is None or (

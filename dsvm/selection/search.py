@@ -115,11 +115,11 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self, session: Session, candidates: list[dict[str, Any]], train: Any, test: Any, recipe: Any
     ) -> list[Trial]:
         folds, trials, lock = Folds(session, train, test), dict[int, Trial](), threading.Lock()
-        count = session.journal.counting("search", len(candidates))
+        count, groups = session.journal.counting("search", len(candidates)), chains(candidates)
 
         def run(indices: list[int]) -> None:
             own = copy.copy(folds)
-            own.session = session.quiet()
+            own.session = session.quiet(len(groups))
             chain = Chain(self.estimator, own, self.scorer_, recipe, self.target_is_scaled)
             for i in indices:
                 trials[i] = chain.trial(candidates[i])
@@ -127,7 +127,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
                     count(i, None)
 
         allowed = self.estimator.max_time is None  # an executor has only one deadline
-        session.layout.executor.side_by_side(run, chains(candidates), allowed)
+        session.layout.executor.side_by_side(run, groups, allowed)
         return [trials[i] for i in range(len(candidates))]
 
     def _record(self, candidates: list[dict[str, Any]], trials: list[Trial]) -> None:

@@ -73,9 +73,8 @@ class Chain:
         if solution.stop:
             raise InputError(f"did not converge: {REASONS[solution.stop]}")
         self.last, fitted, scores, count = (solution, C), time.time(), [], len(problems) // len(by_fold)
-        for fold, bits in enumerate(folds.train):
+        for fold, (bits, rows) in enumerate(zip(folds.train, folds.held_out(kernel, problems, solution), strict=True)):
             guesses = [Guess(v.name, v.beta) for v in solution.support[fold * count : (fold + 1) * count]]
             calibrate = partial(lambda *arguments: estimator._calibrate(*arguments)[0], session, kernel, guesses, bits)
-            rows = folds.held_out(kernel, problems, solution, fold)
             scores.append(FoldModel(estimator, session.layout.classes, self.recipe, calibrate).score(self.scorer, rows))
         return Trial(np.array(scores), fitted - began, time.time() - fitted)
