@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dsvm.kernels.cache import DEAR_CYCLES
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.solver.growth import grow
 from dsvm.solver.node import BLOCK, NONE, Budget, Node
@@ -14,6 +15,7 @@ LARGEST_BLOCK = 4096
 SHRINK_BELOW = 0.6  # of the variables can still move
 NEIGHBOURS, SEEDS = 2 / 3, 4  # their share of a working set, and the violators that they surround
 WIDE_CYCLES = 6  # for an entry. Steps then cost next to nothing, and a larger working set saves entries
+CACHE_CYCLES = 2 * DEAR_CYCLES  # for an entry, times the digits to gain: each digit would compute it about twice
 
 
 def _neighbours(node: Node, violation: np.ndarray, count: int) -> np.ndarray:
@@ -38,11 +40,12 @@ def solve(node: Node, tol: float) -> None:
     """Optimise the node's variables until their KKT gap is below `tol`. Updates β and pull."""
     kernel, A, rows, v, budget = node
     if kernel.is_dear and v.size > _largest_whole(A, budget):
-        if not kernel.cache:
+        if not kernel.cache and A.row_cost() * math.log10(max(kkt_gap(v.extremes()) / tol, 1)) > CACHE_CYCLES:
             if len(rows) < len(A.ids):
                 A, rows = A.select(rows), np.arange(len(rows))
             node = Node(kernel.caching(A, budget.nbytes), A, rows, v, budget)
-        grow(node, tol)
+        if node.kernel.cache:
+            grow(node, tol)
     _decompose(node, tol)
 
 
