@@ -62,6 +62,7 @@ def _plain(X: Any, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Frame:
     """How one data set becomes `Rows`, chosen from a sample, whichever container it came in."""
 
+    width: int
     centre: np.ndarray | None  # RBF distances lose no digits to an offset that is subtracted first
     is_sparse: bool
     values_per_row: float
@@ -74,9 +75,9 @@ class Frame:
     def learn(cls, sample: Any, centred: bool, dense: bool = False) -> "Frame":
         n, width = sample.shape
         if not n:
-            return cls(None, True, 0.0, 0.0, 0.0)
+            return cls(width, None, True, 0.0, 0.0, 0.0)
         if sparse.issparse(sample) and width > WIDEST_CENTRED and not dense:
-            return cls(None, True, sample.nnz / n, 0.0, float(sample.multiply(sample).sum(axis=1).max()))
+            return cls(width, None, True, sample.nnz / n, 0.0, float(sample.multiply(sample).sum(axis=1).max()))
         X = np.asarray(sample.toarray() if sparse.issparse(sample) else sample, float)
         centre, grid = None, None
         if centred:
@@ -90,17 +91,18 @@ class Frame:
         norms, distances = np.sort(np.einsum("ij,ij->i", X, X)), np.sort(np.einsum("ij,ij->i", steps, steps))
         is_sparse = not dense and values + 2 < SPARSE_BELOW * width
         values = values if is_sparse else width
-        is_faster = entry_cycles(words(width), False) < 0.8 * entry_cycles(values, is_sparse)
-        return cls(centre, is_sparse, values, distances[n // 2], norms[n * 9 // 10], grid if is_faster else None)
+        is_faster = entry_cycles(words(width), False, width) < 0.8 * entry_cycles(values, is_sparse, width)
+        sizes = values, distances[n // 2], norms[n * 9 // 10]
+        return cls(width, centre, is_sparse, *sizes, grid if is_faster else None)
 
     def _words(self, dtype: Any) -> int:
         """The length of a packed row, or 0 if rows of this type are not packed."""
-        return words(len(self.centre)) if self.grid and self.centre is not None and dtype == np.float32 else 0
+        return words(self.width) if self.grid and dtype == np.float32 else 0
 
     @property
     def entry_cycles(self) -> float:
         packed = self._words(np.float32)
-        return entry_cycles(packed or self.values_per_row, self.is_sparse and not packed)
+        return entry_cycles(packed or self.values_per_row, self.is_sparse and not packed, self.width)
 
     def row_bytes(self, dtype: Any) -> float:
         return 24 + (4 * self._words(dtype) or self.values_per_row * (np.dtype(dtype).itemsize + 4 * self.is_sparse))

@@ -54,8 +54,7 @@ class Kernel:
 
     def suited_to(self, frame: Frame) -> "Kernel":
         """Prune where most pairs of rows are too far apart to matter, and cache where an entry is dear."""
-        narrow = frame.centre is not None and len(frame.centre) <= WIDEST_PRUNED
-        prunes = self.name == "rbf" and narrow and self.gamma * frame.spread > 10
+        prunes = self.name == "rbf" and frame.width <= WIDEST_PRUNED and self.gamma * frame.spread > 10
         is_dear = self._is_tiled and frame.entry_cycles > DEAR_CYCLES
         return replace(self, prunes=prunes, is_dear=is_dear)
 

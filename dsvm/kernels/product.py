@@ -8,10 +8,10 @@ import numpy as np
 
 from dsvm.jit import bare, reordered, step
 from dsvm.kernels.pruning import Boxes, bound, shortfall
-from dsvm.kernels.rows import Rows, Weights
+from dsvm.kernels.rows import WIDEST_PANEL, Rows, Weights
 from dsvm.kernels.simd import lanes, lanes_of, load, padded, store, transpose
 from dsvm.kernels.terms import SUMMED, Terms, weigh
-from dsvm.kernels.tile import CHUNK, WIDEST_PANEL, Formula, Tile, evaluate, pack
+from dsvm.kernels.tile import CHUNK, Formula, Tile, evaluate, pack
 from dsvm.threads import scratch, team
 
 SHARED_CYCLES = 6e5  # less work than this is not worth waking another thread

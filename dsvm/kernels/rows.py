@@ -8,10 +8,12 @@ from scipy import sparse
 
 from dsvm.jit import bare
 
+WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
 
-def entry_cycles(values: float, is_sparse: bool) -> float:
+
+def entry_cycles(values: float, is_sparse: bool, width: int) -> float:
     """Roughly the processor cycles that one float32 kernel entry takes, against a row of so many values."""
-    return 0.5 + values / (12 if is_sparse else 30)
+    return 0.5 + values / (30 if not is_sparse else 12 if width <= WIDEST_PANEL else 5.5)
 
 
 class Rows(NamedTuple):
@@ -39,7 +41,8 @@ class Rows(NamedTuple):
         return int((self.indptr[rows + 1] - self.indptr[rows]).max()) if self.is_sparse else self.width
 
     def row_cost(self) -> float:
-        return entry_cycles(len(self.data) / max(len(self.ids), 1), self.is_sparse) * self.data.itemsize / 4
+        values = len(self.data) / max(len(self.ids), 1)
+        return entry_cycles(values, self.is_sparse, self.width) * self.data.itemsize / 4
 
 
 class Weights(NamedTuple):

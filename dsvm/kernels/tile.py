@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.jit import inlined, step
-from dsvm.kernels.rows import Rows
+from dsvm.kernels.rows import WIDEST_PANEL, Rows
 from dsvm.kernels.simd import (
     WIDE,
     add_bytes,
@@ -32,7 +32,6 @@ LOG2_E = math.log2(math.e)
 DEPTH = 6 if WIDE else 2  # dense source rows whose sums fit in the registers together
 CHUNK = 48  # source rows per call of `evaluate`
 BAND = 128  # dense features summed on their own, which keeps the rounding error of wide rows small
-WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
 
 
 class Formula(NamedTuple):
