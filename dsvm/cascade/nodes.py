@@ -63,8 +63,8 @@ def leaf(
         kernel = batch.caching[dtype] = kernel.caching(A, batch.cache_bytes)
 
     def one(q: int) -> Solved:
-        v = batch.problems[q].variables(held.labels)
-        rows = (v.key >> 1) - held.labels.first
+        v, rows, _ = batch.at_zero(held.labels, q)
+        v = v._replace(beta=v.beta.copy(), pull=v.pull.copy())
         if q in share:
             v.beta[v.key.searchsorted(share[q][0])] = share[q][1]
             v = _afresh(kernel, A, rows, v, allowance.tol)

@@ -13,7 +13,7 @@ WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that 
 
 def entry_cycles(values: float, is_sparse: bool, width: int) -> float:
     """Roughly the processor cycles that one float32 kernel entry takes, against a row of so many values."""
-    return 0.5 + values / (30 if not is_sparse else 12 if width <= WIDEST_PANEL else 5.5)
+    return 0.5 + values / (30 if not is_sparse else 12 if width <= WIDEST_PANEL else 7)
 
 
 class Rows(NamedTuple):
