@@ -65,7 +65,7 @@ class Driver:
         self.problems = range(len(state.support))
         self.found: dict[int, Summary] = {}
         self.best: dict[int, tuple[float, int, int]] = {}  # a problem's last halved gap, at which step, and tries since
-        self.is_noisy = state.batch.kernel.name == "poly"  # then the objective needs every support row in float64
+        self.is_noisy = not state.batch.kernel.has_close_bound  # then the objective needs every support row in float64
         self.hopeless: set[int] = set()
 
     def run(self) -> Solution:
@@ -97,7 +97,7 @@ class Driver:
 
     def _is_blurred(self, problems: list[int]) -> bool:
         """Whether the next rounds would polish digits that rounding has probably spoilt."""
-        found = [self.found[q] for q in problems if self.state.batch.kernel.name != "poly"]  # whose bound is looser
+        found = [self.found[q] for q in problems if self.state.batch.kernel.has_close_bound]
         return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:

@@ -13,7 +13,7 @@ from dsvm.kernels.frame import Frame
 from dsvm.kernels.product import linear_product, mutual_product, padded_scratch, tile_product, tile_table
 from dsvm.kernels.pruning import WIDEST_PRUNED
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.kernels.terms import Terms
+from dsvm.kernels.terms import NO_BOUND, Terms
 from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
 from dsvm.threads import team
 
@@ -44,6 +44,11 @@ class Kernel:
         return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0 and self.degree > 1)
 
     @property
+    def has_close_bound(self) -> bool:
+        """Whether the bound on a product's error also hints at the error itself."""
+        return self.name in ("rbf", "sigmoid")
+
+    @property
     def _is_tiled(self) -> bool:
         return self.name in KINDS and self.name != "linear"
 
@@ -72,6 +77,8 @@ class Kernel:
                 noise = 1 + self.degree * size ** (self.degree if self.name == "poly" else 1)
             if self.name == "poly" and not noise < LARGEST_VALUE:
                 raise self.overflow()
+        elif self.name == "linear":
+            return np.float32 if largest_value < 1e12 and 1e-6 < frame.radius * largest_weight < 1e3 else np.float64
         else:
             return np.float64
         in_range = largest_value < 1e12 and 1e-12 < self.gamma < 1e12
@@ -135,6 +142,8 @@ class Kernel:
             return out
         if self.name == "linear":
             linear_product(A, targets, B, W, np.zeros((columns, B.width)), out)
+            if error is not None and A.data.dtype == np.float32:
+                error += NO_BOUND  # a pass in float64 costs no more than this one
             return out
         sources, row = np.unique(W.row, return_inverse=True)
         weights = sparse.csr_array((W.value, (row, W.column)), shape=(len(sources), columns))
