@@ -39,3 +39,10 @@ def client():
 
     with local_client() as client:
         yield client
+
+
+@pytest.fixture
+def any_grid(monkeypatch):
+    """Pack rows into bits and bytes even where the processor has no instructions for them."""
+    monkeypatch.setattr("dsvm.kernels.grid.HAS_BITS", True)
+    monkeypatch.setattr("dsvm.kernels.grid.HAS_BYTES", True)

@@ -1,22 +1,20 @@
 """How a data set's rows are prepared: centred, and held dense, sparse or as bytes."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.jit import bare, reordered
-from dsvm.kernels.grid import Grid, words
-from dsvm.kernels.pruning import WIDEST_PRUNED
+from dsvm.kernels.grid import Grid
 from dsvm.kernels.rows import Rows, entry_cycles
-from dsvm.kernels.simd import HAS_BYTES
 from dsvm.threads import scratch, team
 
 SPARSE_BELOW = 0.35  # density under which the sparse product is the faster one
 WIDEST_CENTRED = 4096  # wider sparse input is never made dense, not even a few rows at a time
-CHUNK_CELLS = 1 << 18
+CHUNK_CELLS, SAMPLE_CELLS = 1 << 18, 1 << 16
 
 
 @bare
@@ -78,10 +76,11 @@ class Frame:
             return cls(width, None, True, 0.0, 0.0, 0.0)
         if sparse.issparse(sample) and width > WIDEST_CENTRED and not dense:
             return cls(width, None, True, sample.nnz / n, 0.0, float(sample.multiply(sample).sum(axis=1).max()))
-        X = np.asarray(sample.toarray() if sparse.issparse(sample) else sample, float)
+        X = sample[:: max(min(n * width // SAMPLE_CELLS, n // 128), 1)]
+        X, n = np.asarray(X.toarray() if sparse.issparse(X) else X, float), X.shape[0]
         centre, grid = None, None
         if centred:
-            grid = Grid.learn(X) if HAS_BYTES and width > WIDEST_PRUNED else None
+            grid = Grid.learn(X)
             few = X[:: n // 64 + 1]
             centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
             zeros = (few == 0).sum(axis=0)  # where zero is a common value it is a fair centre, and keeps rows sparse
@@ -91,13 +90,13 @@ class Frame:
         norms, distances = np.sort(np.einsum("ij,ij->i", X, X)), np.sort(np.einsum("ij,ij->i", steps, steps))
         is_sparse = not dense and values + 2 < SPARSE_BELOW * width
         values = values if is_sparse else width
-        is_faster = entry_cycles(words(width), False, width) < 0.8 * entry_cycles(values, is_sparse, width)
-        sizes = values, distances[n // 2], norms[n * 9 // 10]
-        return cls(width, centre, is_sparse, *sizes, grid if is_faster else None)
+        plain = cls(width, centre, is_sparse, values, distances[n // 2], norms[n * 9 // 10])
+        packed = replace(plain, grid=grid) if grid else plain
+        return packed if packed.entry_cycles < 0.8 * plain.entry_cycles else plain
 
     def _words(self, dtype: Any) -> int:
         """The length of a packed row, or 0 if rows of this type are not packed."""
-        return words(self.width) if self.grid and dtype == np.float32 else 0
+        return self.grid.words(self.width) if self.grid and dtype == np.float32 else 0
 
     @property
     def entry_cycles(self) -> float:
@@ -120,7 +119,7 @@ class Frame:
 
             team().map(fill, range(0, n, step))
             layout = np.empty(0, np.uint32), np.arange(n + 1) * out.shape[1]
-            return Rows(out.reshape(-1), *layout, norms, ids, out.shape[1], False, grid.step if grid else 0.0)
+            return Rows(out.reshape(-1), *layout, norms, ids, out.shape[1], False, *(grid[1:] if grid else ()))
         if sparse.issparse(X) and (self.centre is None or not self.centre.any()):
             X = X[where]
             data, indices, indptr = X.data.astype(dtype), X.indices.astype(np.uint32), X.indptr.astype(np.int64)

@@ -59,7 +59,8 @@ class Kernel:
 
     def suited_to(self, frame: Frame) -> "Kernel":
         """Prune where most pairs of rows are too far apart to matter, and cache where an entry is dear."""
-        prunes = self.name == "rbf" and frame.width <= WIDEST_PRUNED and self.gamma * frame.spread > 10
+        has_boxes = frame.width <= WIDEST_PRUNED and not frame.grid
+        prunes = self.name == "rbf" and has_boxes and self.gamma * frame.spread > 10
         is_dear = self._is_tiled and frame.entry_cycles > DEAR_CYCLES
         return replace(self, prunes=prunes, is_dear=is_dear)
 

@@ -26,7 +26,8 @@ class Rows(NamedTuple):
     ids: np.ndarray
     width: int
     is_sparse: bool
-    step: float = 0.0  # of the `Grid`, if `data` and `width` are those of packed rows
+    step: float = 0.0  # these two are the `Grid`'s, if `data` and `width` are those of packed rows
+    bits: int = 0
 
     def select(self, where: np.ndarray) -> "Rows":
         return join([(self, where)])
@@ -91,8 +92,8 @@ def join(parts: Sequence[tuple[Rows, np.ndarray]]) -> Rows:
     size = n * like.width
     if like.is_sparse:
         size = sum(int((rows.indptr[where + 1] - rows.indptr[where]).sum()) for rows, where in parts)
-    arrays = np.empty(size, like.data.dtype), np.empty(size * like.is_sparse, np.uint32), np.zeros(n + 1, np.int64)
-    out, first = Rows(*arrays, np.empty(n), np.empty(n, np.int64), like.width, like.is_sparse, like.step), 0
+    data, indices = np.empty(size, like.data.dtype), np.empty(size * like.is_sparse, np.uint32)
+    out, first = Rows(data, indices, np.zeros(n + 1, np.int64), np.empty(n), np.empty(n, np.int64), *like[5:]), 0
     for rows, where in parts:
         _copy_rows(rows, where, out, first)
         first += len(where)

@@ -22,6 +22,7 @@ intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE = "+avx512f" in FEATURES
 HAS_BYTES = ("+avx512vnni" if WIDE else "+avxvnni") in FEATURES  # one instruction multiplies and adds four bytes
+HAS_BITS = "+avx512vpopcntdq" in FEATURES  # one instruction counts them
 VECTOR_BYTES = 256 if WIDE else 128
 INDEX_BITS = 14  # of a value's mantissa, which `tag` gives up
 LARGEST_INDEX = 1 << INDEX_BITS
@@ -256,6 +257,19 @@ def add_bytes(_: Any, sums: Any, vector: Any, word: Any) -> Any:
         parts = [_add_byte_products(builder, *three) for three in registers]
         halves = [_shuffle(builder, parts[i], range(2 * n), parts[i + 1]) for i in (0, 2)]
         return builder.bitcast(_shuffle(builder, halves[0], range(4 * n), halves[1]), vector.floats())
+
+    return vector(sums, vector, word), emit
+
+
+@intrinsic
+def add_bits(_: Any, sums: Any, vector: Any, word: Any) -> Any:
+    """Add to the integer in `sums` the number of bits that each lane has in common with `word`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, a, b = _bits(context, builder, signature, values)
+        shape = ir.FunctionType(sums.type, [sums.type])
+        count = cgutils.get_or_insert_function(builder.module, shape, f"llvm.ctpop.v{sums.type.count}i32")
+        return builder.bitcast(builder.add(sums, builder.call(count, [builder.and_(a, b)])), vector.floats())
 
     return vector(sums, vector, word), emit
 

@@ -14,7 +14,6 @@ TABLE_ABOVE = 0.35  # the density of W above which it is faster to multiply by i
 SUMMED = 4 * CHUNK  # terms added up in the tile's precision before the total moves to float64
 NO_BOUND = 1e30
 ROUNDOFF = 2.0**-24
-ON_GRID = 10 + int(4 * OFF_GRID / ROUNDOFF)  # packed rows have exact distances, but may have moved onto their grid
 
 
 class Terms(NamedTuple):
@@ -38,7 +37,8 @@ class Terms(NamedTuple):
         Each rounding in a·b moves it by up to u|a||b|; the formula and the sums add roundings of their own.
         """
         in_dot = 10 + (B.most_values(self.source) if B.is_sparse else min(B.width, BAND) + B.width // BAND)
-        in_dot = ON_GRID if B.step else in_dot
+        if B.bits:  # packed rows have exact distances, but may have moved onto their grid
+            in_dot = 7 + int(4 * OFF_GRID[B.bits] / ROUNDOFF)
         in_sum = 20 + (CHUNK + 4 if len(self.table) else SUMMED)
         if formula.kind == RBF:  # a source's share is raised by the factor by which its norm exceeds the typical one
             exponent = formula.gamma * (A.norms[targets] + self.typical)

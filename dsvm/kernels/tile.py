@@ -12,7 +12,9 @@ import numpy as np
 from dsvm.jit import inlined, step
 from dsvm.kernels.rows import WIDEST_PANEL, Rows
 from dsvm.kernels.simd import (
+    VECTOR_BYTES,
     WIDE,
+    add_bits,
     add_bytes,
     distance,
     exp2,
@@ -118,14 +120,16 @@ def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any) ->
 
 
 @inlined
-def _add(total: Any, x: Any, value: Any, is_packed: bool) -> Any:
-    return add_bytes(total, x, value) if is_packed else total + x * value
+def _add(total: Any, x: Any, value: Any, bits: int) -> Any:
+    if bits == 1:
+        return add_bits(total, x, value)
+    return add_bytes(total, x, value) if bits else total + x * value
 
 
 @inlined
-def _dense_dots(B: Rows, count: int, tile: Tile, is_packed: bool) -> None:
+def _dense_dots(B: Rows, count: int, tile: Tile, bits: int) -> None:
     n, data, width = lanes(B.data), B.data, np.uint64(B.width)
-    features, size = (B.width - 2, B.width) if is_packed else (B.width, BAND)  # integers need no bands
+    features, size = (B.width - 2, B.width) if bits else (B.width, BAND)  # integers need no bands
     for j in range(count, count + DEPTH):
         tile.chosen[j] = tile.chosen[count - 1]
     for band in range(0, features, size):
@@ -138,10 +142,10 @@ def _dense_dots(B: Rows, count: int, tile: Tile, is_packed: bool) -> None:
             s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
             for k in range(np.uint64(band), np.uint64(min(band + size, features))):
                 x = load(tile.panel, np.int64(k) * n)
-                s0, s1 = _add(s0, x, data[r0 + k], is_packed), _add(s1, x, data[r1 + k], is_packed)
+                s0, s1 = _add(s0, x, data[r0 + k], bits), _add(s1, x, data[r1 + k], bits)
                 if WIDE:
-                    s2, s3 = _add(s2, x, data[r2 + k], is_packed), _add(s3, x, data[r3 + k], is_packed)
-                    s4, s5 = _add(s4, x, data[r4 + k], is_packed), _add(s5, x, data[r5 + k], is_packed)
+                    s2, s3 = _add(s2, x, data[r2 + k], bits), _add(s3, x, data[r3 + k], bits)
+                    s4, s5 = _add(s4, x, data[r4 + k], bits), _add(s5, x, data[r5 + k], bits)
             _put(tile.values, j * n, band, s0, s1)
             if WIDE:
                 _put(tile.values, (j + 2) * n, band, s2, s3)
@@ -151,7 +155,10 @@ def _dense_dots(B: Rows, count: int, tile: Tile, is_packed: bool) -> None:
 @step
 def _packed_values(gamma: float, B: Rows, count: int, tile: Tile) -> None:
     """The RBF kernel on rows that a `Grid` packed."""
-    _dense_dots(B, count, tile, True)
+    if B.bits == 1:  # a constant gives each a loop of its own
+        _dense_dots(B, count, tile, np.int64(1))
+    else:
+        _dense_dots(B, count, tile, np.int64(8))
     n, values = lanes(B.data), tile.values
     own, scale = load(tile.panel, (B.width - 2) * n), full(values, -gamma * LOG2_E * B.step**2)
     for j in range(count):
@@ -196,13 +203,13 @@ def _differences(B: Rows, j: int, used: int, tile: Tile) -> None:
 def evaluate(formula: Formula, B: Rows, count: int, used: int, tile: Tile) -> None:
     """Fill `tile.values[j]` with K(panel, B[tile.chosen[j]]) for each j below `count`."""
     n, values, gamma = lanes(B.data), tile.values, formula.gamma
-    if B.step and values.itemsize == 4:
+    if 4 * n == VECTOR_BYTES and B.bits:
         _packed_values(gamma, B, count, tile)
         return
     if B.is_sparse:
         _sparse_dots(B, count, tile)
     else:
-        _dense_dots(B, count, tile, False)
+        _dense_dots(B, count, tile, np.int64(0))
     if formula.kind == RBF:
         own, twice = load(tile.norms, 0) * (-gamma * LOG2_E), full(values, 2 * gamma * LOG2_E)
         remote = (1e3 if values.itemsize == 4 else 1e4) / max(gamma, 1e-300) - largest(load(tile.norms, 0))

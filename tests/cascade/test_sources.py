@@ -4,12 +4,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import zarr
+from clusters import local_client
 from oracle import binary_kkt, blobs
 
 import dsvm
-from dsvm.cascade import sweep
+from dsvm.cascade import executor, sweep
 from dsvm.cascade.executor import Executor
 from dsvm.cascade.partition import Stored
 from dsvm.cascade.plan import Plan, task_bytes
@@ -72,6 +74,21 @@ def test_many_partitions_need_few_rounds(partitions, store, optimum):
     model = dsvm.SVC(partitions=partitions).fit(*store)
     assert len(model.run_.partitions) > partitions * 0.8 and model.run_.rounds < 20
     assert_optimal(model, optimum)
+
+
+def test_a_lone_worker_gets_a_batch_as_one_task(store, optimum):
+    with local_client(1, 2) as client:
+        model = dsvm.SVC(partitions=6).fit(*store, client=client, progress=lambda _: None)
+    surveys = [timing.batch for timing in model.run_.timings if timing.phase == "survey"]
+    assert len(surveys) == len(set(surveys)) > 0
+    assert_optimal(model, optimum)
+
+
+@pytest.mark.parametrize(("limit", "is_bound"), [("max\n", False), ("123000000\n", True)])
+def test_a_container_limits_the_memory_in_process(limit, is_bound, tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(executor, "CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
+    assert executor._local_memory.__wrapped__() == (123e6 if is_bound else psutil.virtual_memory().total)
 
 
 def test_a_named_work_dir_is_reused(store, tmp_path):

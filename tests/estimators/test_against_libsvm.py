@@ -3,11 +3,14 @@ import pytest
 from oracle import binary_kkt, blobs, curve, dense, scores
 from scipy import sparse
 from sklearn import svm
+from sklearn.model_selection import GridSearchCV
 
 import dsvm
+from dsvm.cascade import driver
 from dsvm.data.blocks import Block
 from dsvm.estimators.inputs import as_matrix
 from dsvm.estimators.verify import verify
+from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
 
 FORMS = {
@@ -132,19 +135,53 @@ def test_infeasible_nu_names_the_largest_that_works():
     assert dsvm.NuSVC(nu=0.3, partitions=3).fit(X, y).certificate_.converged
 
 
-@pytest.mark.parametrize("room", [1e9, 2e6])
-@pytest.mark.parametrize("partitions", [None, 2])
-@pytest.mark.parametrize(("name", "kernel"), [("SVC", "rbf"), ("SVC", "poly"), ("NuSVC", "rbf"), ("SVR", "rbf")])
-def test_wide_rows_with_cached_kernel_values(name, kernel, partitions, room, monkeypatch):
-    """Small caps make a thousand rows enough for a cache, which may be too small to hold every support vector."""
+@pytest.fixture
+def caches(monkeypatch):
+    """Small caps make a thousand wide rows enough for a cache. Lists the kernels that got one."""
     monkeypatch.setattr("dsvm.cascade.layout.LEAF_ROWS", 100)
-    monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", 48)
+    for module in ("decomposition", "growth"):
+        monkeypatch.setattr(f"dsvm.solver.{module}.BLOCK", 48)
+    monkeypatch.setattr("dsvm.solver.growth.FEW", 16)
+    found, caching = [], Kernel.caching
+    monkeypatch.setattr(Kernel, "caching", lambda *a: found.append(caching(*a)) or found[-1])
+    return found
+
+
+@pytest.mark.parametrize("room", [1e9, 5e5])
+@pytest.mark.parametrize("partitions", [None, 2])
+@pytest.mark.parametrize("form", ["SVC rbf", "SVC poly", "NuSVC rbf", "SVR rbf", "NuSVR rbf", "OneClassSVM rbf"])
+def test_wide_rows_with_cached_kernel_values(form, partitions, room, caches, monkeypatch):
+    """The smaller room cannot hold every support vector."""
     monkeypatch.setattr("dsvm.kernels.cache.LARGEST_CACHE", room)
-    caches, caching = [], Kernel.caching
-    monkeypatch.setattr(Kernel, "caching", lambda *a: caches.append(caching(*a)) or caches[-1])
-    X, y = curve(1000, 500) if name == "SVR" else blobs(1000, 500, spread=0.1)
+    name, kernel = form.split()
+    X, y = curve(1000, 500) if "SVR" in name else blobs(1000, 500, spread=0.1)
+    y = None if name == "OneClassSVM" else y
     ours = getattr(dsvm, name)(kernel=kernel, partitions=partitions, tol=1e-4).fit(X, y)
     assert ours.certificate_.converged and verify(ours, Block(X, np.arange(1000), y)).faults == []
     assert any(found.cache.used for found in caches)
     theirs = getattr(svm, name)(kernel=kernel, tol=1e-5).fit(X, y)
     np.testing.assert_allclose(scores(ours, X), scores(theirs, X), atol=2e-3)
+
+
+def test_folds_share_one_cache(caches):
+    (X, y), grid = blobs(900, 400, spread=0.08), {"C": [0.5, 4]}
+    ours = dsvm.SearchCV(dsvm.SVC(tol=1e-6), grid, cv=3, scoring="roc_auc").fit(X, y)
+    theirs = GridSearchCV(svm.SVC(tol=1e-6), grid, cv=3, scoring="roc_auc").fit(X, y)
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-4)
+    assert caches[0].cache.used > 600  # more than one fold trains on
+
+
+@pytest.mark.parametrize("where", ["threads", "cluster"])
+@pytest.mark.parametrize("stray", [False, True])
+@pytest.mark.parametrize("levels", [2, 200])
+def test_rows_on_a_grid_and_one_that_the_sample_missed(levels, stray, where, client, any_grid, monkeypatch):
+    X, y = blobs(700, 160, spread=0.2)
+    X = np.clip(np.round((X / 6 + 0.5) * (levels - 1)), 0, levels - 1) / (levels - 1)
+    X[333, :40] += 0.777 * stray
+    frames, solve = [], driver.solve
+    monkeypatch.setattr(driver, "solve", lambda state, start: frames.append(state.batch.frame) or solve(state, start))
+    monkeypatch.setattr(Kernel, "frame", lambda _, sample: Frame.learn(sample[:300], centred=True))
+    ours = dsvm.SVC(partitions=3).fit(X, y, client=client if where == "cluster" else False)
+    gap, objective = binary_kkt(ours, X, y)
+    assert (frames[0].grid is None) == stray and ours.certificate_.kkt_gap == pytest.approx(gap, abs=1e-9)
+    assert objective == pytest.approx(binary_kkt(svm.SVC(tol=1e-6).fit(X, y), X, y)[1], rel=1e-5)

@@ -30,7 +30,7 @@ def test_product_and_gram_match_the_formula(name, width, density, dtype):
         out = kernel.product(A, rows[::2].copy(), A, Weights.dense(W), 3, error=(bound := np.zeros(102)))
         np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=atol)
     np.testing.assert_allclose(out, K[::2] @ W, atol=atol)
-    if name != "linear" and dtype == np.float32:
+    if dtype == np.float32:
         assert (np.abs(out - K[::2] @ W).max(axis=1) <= bound).all()
 
 
@@ -75,4 +75,44 @@ def test_a_cache_changes_no_value(name, density, room):
             out = kernel.product(A, rows, A, Weights.dense(W), 2, error=(bound := np.zeros(150)))
             assert (np.abs(out - K[rows] @ W).max(axis=1) <= bound).all() and bound.max() < 0.01
             np.testing.assert_allclose(kernel.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], atol=1e-5)
+    cache = kernel.cache
+    order = np.unique(cache.places(np.arange(400)), return_index=True)[1]
+    np.testing.assert_allclose(cache.K[: cache.used, :300], K[np.ix_(order[: cache.used], order)], atol=1e-5)
     assert 0 < kernel.cache.used * kernel.cache.K[0].nbytes <= room
+
+
+@pytest.mark.parametrize("shared", [0, 1, 130, 900])
+def test_targets_that_are_sources_too_share_their_entries(shared):
+    rng = np.random.default_rng(shared)
+    X, w = rng.normal(size=(1200, 300)), rng.normal(size=1000)
+    kernel = Kernel("rbf", 1 / 300)
+    kernel = kernel.suited_to(kernel.frame(X))
+    A, targets = prepared(kernel, X, np.float64)[0], np.r_[np.sort(rng.permutation(1000)[:shared]), 1000:1200]
+    with Team(2).working():
+        out = kernel.product(A, targets, A, Weights.of(np.arange(1000), w), error=np.zeros(len(targets)))
+    assert kernel.is_dear
+    np.testing.assert_allclose(out[:, 0], pairwise_kernels(X[targets], X[:1000], "rbf") @ w, atol=1e-12)
+
+
+@pytest.mark.parametrize("stored", [np.float32, np.float64])
+@pytest.mark.parametrize(("levels", "width"), [(2, 31), (2, 64), (2, 777), (3, 130), (256, 201), (256, 3000)])
+def test_packed_rows_match_the_formula(levels, width, stored, any_grid):
+    rng = np.random.default_rng(width)
+    X = (rng.integers(levels, size=(203, width)) / (levels - 1) * 1.3 - 0.4).astype(stored)
+    X[0], X[1] = X.min(), X.max()
+    kernel, W = Kernel("rbf", 3 / width), rng.normal(size=(203, 2))
+    A, rows = prepared(kernel, X, np.float32)
+    K = np.exp(-kernel.gamma * cdist(X.astype(float), X.astype(float), "sqeuclidean"))
+    assert A.bits == (1 if levels == 2 else 8) and np.isfinite(A.norms).all()
+    np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=5e-7)
+    out = kernel.product(A, rows, A.select(rows), Weights.dense(W), 2, error=(bound := np.zeros(203)))
+    assert (np.abs(out - K @ W).max(axis=1) <= bound).all() and bound.max() < 1e-2
+
+
+@pytest.mark.parametrize("stray", [0.5, -1, 256, 1 + 1e-4])
+@pytest.mark.parametrize("levels", [2, 256])
+def test_a_row_off_the_grid_is_marked(levels, stray, any_grid):
+    X, rows = np.random.default_rng(0).integers(levels, size=(50, 200)).astype(float), np.arange(50)
+    frame = Kernel("rbf").frame(X)
+    X[7], X[7, 3] = 0, stray
+    assert frame.grid and np.isinf(frame.rows(X, rows, rows, np.float32).norms).nonzero()[0].tolist() == [7]
