@@ -4,7 +4,8 @@
     python scripts/benchmark.py generated              # needs no data
     python scripts/benchmark.py --page chart.svg       # Markdown tables of the results so far
 
-Groups: all, open, aside (a third of the cases), quick, timed, generated, real, fit, predict, search, convert.
+Groups: all, fixed, corner (slow ones, beyond the fixed cases), open, aside (a third of the fixed cases), quick, timed,
+generated, real, fit, predict, search, convert.
 intelex comes with `pip install ".[benchmark]"`. It trains in float32 and predicts in float64.
 """
 

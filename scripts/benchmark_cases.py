@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 GENERATED = {
     "generated-3": (3, 4.0, 0.0),
     "generated-20": (20, 1.0, 0.05),
+    "generated-300": (300, 1.0, 0.3),
     "generated-500": (500, 2.0, 0.01),
     "generated-2000": (2000, 2.0, 0.01),
 }
@@ -33,7 +34,7 @@ class Case:
     peers: tuple[str, ...] = ("intelex",)
     caches: tuple[int, ...] = (200, 2000)
     timeout: float = 20
-    marks: str = ""  # any of: timed, aside, quick
+    marks: str = ""  # any of: timed, aside, quick, corner
     queries: int = 0  # rows to predict
     grid: dict[str, list[float]] = field(default_factory=dict)
 
@@ -41,7 +42,8 @@ class Case:
     def groups(self) -> set[str]:
         marks = set(self.marks.split())
         source = "generated" if self.data in GENERATED else "real"
-        return {"all", self.name, self.action, source, *marks} | (set() if "aside" in marks else {"open"})
+        others = {group for group, mark in (("open", "aside"), ("fixed", "corner")) if mark not in marks}
+        return {"all", self.name, self.action, source, *marks, *others}
 
 
 def timed(name: str, C: float, gamma: float, *caches: int, rows: int | None = None, marks: str = "") -> Case:
@@ -93,6 +95,9 @@ CASES = [
     Case("mnist-digits", "mnist-digits", 10_000, {"C": 10, "gamma": 0.02}, caches=(200,), marks="aside"),
     Case("news20", "news20", 3000, {"C": 10, "gamma": 1}, peers=BOTH, caches=(200,)),
     Case("news20-all", "news20", None, {"C": 10, "gamma": 1}, caches=(200,)),
+    Case("text-two", "news20-two", None, {"C": 10, "gamma": 1}, marks="corner"),
+    Case("embeddings", "news20-dense", None, {"C": 4, "gamma": 1}, marks="corner"),
+    Case("wide-noisy", "generated-300", 45_000, {"gamma": 0.0033}, caches=(8000, 2000), timeout=60, marks="corner"),
     predict("predict-million", "generated-3", 20_000, {"gamma": 0.1}, 1_000_000),
     predict("predict-ijcnn1", "ijcnn1", 15_000, {"C": 32, "gamma": 2}, 50_000, "quick"),
     predict("predict-mnist", "mnist", 3000, {"C": 10, "gamma": 0.02}, 5000, "aside"),
@@ -114,6 +119,11 @@ def load(name: str, rows: int | None, folder: Path) -> tuple[Any, np.ndarray]:
         with np.load(folder / "mnist.npz") as file:
             digits = file["y"][:rows].astype(int)
             return file["X"][:rows] / 255, digits if name == "mnist-digits" else digits % 2
+    if name.startswith("news20-"):  # odd groups against even ones; dense after a random projection
+        X, y = load("news20", rows, folder)
+        if name == "news20-dense":
+            X = normalize(X @ np.random.default_rng(0).standard_normal((X.shape[1], 384)))
+        return X, y % 2
     if name == "covtype-classes":
         return load("covtype", rows, folder)[0], np.load(folder / "covtype-classes.npz")["train"][:rows]
     with open(folder / name, "rb") if name == "svmguide1" else bz2.open(folder / f"{name}.bz2") as lines:

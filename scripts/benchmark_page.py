@@ -46,7 +46,7 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def label(case: Case) -> str:
-    return case.name + " †" * ("aside" in case.groups)
+    return case.name + " †" * ("aside" in case.groups) + " ‡" * ("corner" in case.groups)
 
 
 def timing_table(cases: list[Case], results: Results) -> str:
@@ -99,9 +99,11 @@ def floor_table(cases: list[Case], results: Results) -> str:
 def means_table(cases: list[Case], results: Results) -> str:
     rows = []
     for title, groups, peers in [
-        ("Fit, every case", {"fit"}, EXACT),
+        ("Fit, the fixed cases", {"fit", "fixed"}, EXACT),
         ("Fit, the timed sets", {"timed"}, EXACT),
         ("Fit, the `aside` group (†)", {"fit", "aside"}, EXACT),
+        ("Fit, the `corner` group (‡)", {"corner"}, EXACT),
+        ("Fit, every case", {"fit"}, EXACT),
         ("Batch prediction against intelex", {"predict"}, ("intelex",)),
         ("Batch prediction against LIBSVM", {"predict"}, ("libsvm",)),
         ("Search against GridSearchCV over intelex", {"search"}, ("intelex",)),
@@ -145,6 +147,9 @@ def page(results: Results, chart: Path) -> str:
         if chosen := [case for case in cases if case.action == action]:
             parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
     fits = [case for case in cases if case.action == "fit"]
-    parts += ["† The `aside` group; no independent check, as tuning saw it too. > The peer was stopped at that time.\n"]
+    parts += [
+        "† The `aside` group; no independent check, as tuning saw it too. ‡ The `corner` group: the slowest problems",
+        "that a search beyond the fixed cases found. > The peer was stopped at that time.\n",
+    ]
     parts += ["## The floor\n", floor_table(fits, results), "## Answers and memory\n", answer_table(fits, results)]
     return "\n".join(parts)
