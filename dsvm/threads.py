@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 T = TypeVar("T")
+SHARED_CYCLES = 6e5  # less work than this is not worth waking another thread
+CALL_CYCLES = 1e8  # compiled code returns about this often, so that Ctrl-C and deadlines are noticed
 _local = threading.local()
 NPY_HEADERS = threading.Lock()  # NumPy reads them with `ast`, which fails now and then in the threads of Python 3.11
 
@@ -129,6 +131,15 @@ _ALONE = Team()
 
 def team() -> Team:
     return getattr(_local, "team", _ALONE)
+
+
+def share_out(function: Callable[[int, int], Any], n_targets: int, grain: int, cycles: float) -> None:
+    """Call `function(start, stop)` on runs of targets, each a multiple of `grain`, with any idle threads' help."""
+    calls = cycles / CALL_CYCLES
+    if team().idle > 0 and cycles > SHARED_CYCLES:
+        calls = max(calls, team().size * min(4, int(cycles / SHARED_CYCLES / 4) + 1))
+    size = -(-n_targets // (grain * max(int(calls), 1))) * grain
+    team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
 
 
 def scratch(name: str, size: int, dtype: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from dsvm.kernels import product
+from dsvm.kernels import product, table
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.threads import Team, usable_cores
@@ -35,7 +35,10 @@ def floor(fit: Callable[[], Any], X: Any) -> dict[str, float]:
     def counted(function: Callable[..., int], formula: Any, A: Any, *arguments: Any) -> None:
         counts[A.data.dtype.type].append(function(formula, A, *arguments))
 
-    with patch.multiple(product, **{name: partial(counted, getattr(product, name)) for name in ("_product", "_table")}):
+    with (
+        patch.object(product, "_product", partial(counted, product._product)),
+        patch.object(table, "_table", partial(counted, table._table)),
+    ):
         model = fit().model_
     kernel = model.expansion.kernel
     if kernel.name == "linear":  # its products need no entries

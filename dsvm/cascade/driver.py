@@ -21,6 +21,7 @@ from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
 OBJECTIVE_NOISE = 1e-6  # relative
+FEW_SUPPORT = 0.06  # of the rows. So few cost little to recompute, and their errors do not average out
 ROUNDS_REDUCTION, REDUCTION, SMALL_REDUCTION = 0.1, 0.03, 0.0005  # of the gap, between two sweeps
 PESSIMISM = 25  # an error bound is at least about this many times the error
 
@@ -186,7 +187,8 @@ class Driver:
         self.is_noisy |= self._is_blurred(self._unsolved())
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
         is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
-        with_support = self.is_noisy and is_reported and not self._unsolved()
+        is_cheap = sum(v.size for v in state.support) < FEW_SUPPORT * state.layout.census.n_rows
+        with_support = (self.is_noisy or is_cheap) and is_reported and not self._unsolved()
         self.gradient.compute(np.float64, floors, with_support)
         self._survey(self.problems, "checking")
         after = self.journal.status  # that was a sample of the float32 errors

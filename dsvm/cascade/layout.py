@@ -14,7 +14,7 @@ from dsvm.cascade.executor import Executor, Ref, Task
 from dsvm.cascade.journal import Journal
 from dsvm.cascade.locality import Sketch
 from dsvm.cascade.partition import Held, Stored, hold, load
-from dsvm.cascade.plan import LEAF_ROWS, Plan
+from dsvm.cascade.plan import CACHE_SHARE, LEAF_ROWS, Plan
 from dsvm.cascade.pool import Pool, spans
 from dsvm.cascade.shuffle import Shuffle
 from dsvm.data.blocks import Block, Source
@@ -76,19 +76,29 @@ class Layout:
 
     def plan(self, frame: Frame) -> Plan:
         stored = self.census.nbytes / self.census.n_rows
-        return Plan(self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64), self.executor.is_local)
+        return Plan(
+            self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64), self.executor.workers == 1
+        )
 
-    def _cache_room(self, kernel: Kernel, frame: Frame) -> float:
-        """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit."""
-        share = min(self.executor.slots / usable_cores(-1), 1)  # other fits may have the other cores
-        room, tally = min(share * self.total_memory / 4, LARGEST_CACHE), self.census.tally
-        is_one_pair = len(tally.counts) <= 2 and self.executor.is_local
-        fits = LEAF_ROWS < self.census.n_rows < room**0.5
-        return room if is_one_pair and fits and kernel.suited_to(frame).is_dear else 0
+    def _cache_room(self) -> float:
+        """For a sole partition. In this process, the cores that a fit leaves to others take their memory with them."""
+        if not self.executor.is_local:
+            return min(self.task_memory * CACHE_SHARE, LARGEST_CACHE)
+        return min(min(self.executor.slots / usable_cores(-1), 1) * self.total_memory / 4, LARGEST_CACHE)
+
+    def _is_one_node(self, kernel: Kernel, frame: Frame) -> bool:
+        """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit.
+
+        A cascade computes about three times as many, which more than two workers make up for.
+        """
+        is_one_pair = len(self.census.tally.counts) <= 2 and self.executor.workers <= 2
+        fits = is_one_pair and LEAF_ROWS < self.census.n_rows < self._cache_room() ** 0.5
+        return fits and kernel.suited_to(frame).is_dear
 
     def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
+        """For a cache that outlives the leaf's task."""
         is_alone = len(self.partitions) == 1 and isinstance(self.partitions[0], Held)
-        return self._cache_room(kernel, frame) / self.sharers if is_alone else 0
+        return self._cache_room() / self.sharers if is_alone and self._is_one_node(kernel, frame) else 0
 
     def divide(
         self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"
@@ -97,7 +107,7 @@ class Layout:
         census, plan, counts = self.census, self.plan(frame), np.sort(self.census.tally.counts)
         columns = copies * max(len(counts) - 1, 1)
         if wanted is None:
-            wanted = 1 if self._cache_room(kernel, frame) else plan.leaves(int(counts[-2:].sum()), frame.entry_cycles)
+            wanted = 1 if self._is_one_node(kernel, frame) else plan.leaves(int(counts[-2:].sum()), frame.entry_cycles)
         count = max(wanted, -(-census.n_rows // plan.partition_rows(columns)))
         count = min(count, census.n_rows)
         fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory

@@ -7,6 +7,7 @@ SOLVER_BYTES = 9e6  # a working set's Gram matrix, and the tiles
 LEAF_ROWS = 4096  # a problem up to this size is one node
 ROOT_ROWS = 16384
 LARGEST_MESSAGE = 64e6
+CACHE_SHARE = 1 / 3  # of a task's memory, for kernel values
 
 
 def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
@@ -22,12 +23,12 @@ class Plan:
     slots: int
     stored_row_bytes: float
     row_bytes: float
-    is_local: bool = False
+    is_one_process: bool = False
 
     @property
     def message_bytes(self) -> float:
         """The rows that a task may receive at once, beside its own. Within one process, nothing is sent."""
-        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.is_local else 1))
+        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.is_one_process else 1))
 
     @property
     def root_rows(self) -> int:

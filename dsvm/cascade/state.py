@@ -11,6 +11,7 @@ import numpy as np
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
 from dsvm.cascade.layout import Layout
 from dsvm.cascade.nodes import Allowance, Solved
+from dsvm.cascade.plan import CACHE_SHARE
 from dsvm.cascade.pool import Pool, distinct
 from dsvm.cascade.start import Guess, feasible_start
 from dsvm.cascade.sweep import Batch
@@ -96,6 +97,5 @@ class State:
         )
         if left < max(tasks, 1) or not self.has_time():
             return None
-        return Allowance(
-            tol, min(left / max(tasks, 1), most, self.patience / 4), self.limits.deadline, self.plan.memory / 3
-        )
+        nbytes = CACHE_SHARE * self.plan.memory
+        return Allowance(tol, min(left / max(tasks, 1), most, self.patience / 4), self.limits.deadline, nbytes)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from dsvm.jit import bare
-from dsvm.kernels.product import add_rows, share_out, tile_table, turn
 from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import LARGEST_INDEX, lanes_of
+from dsvm.kernels.table import add_rows, tile_table, turn
 from dsvm.kernels.terms import Terms
 from dsvm.kernels.tile import Formula
+from dsvm.threads import share_out
 
 DEAR_CYCLES = 9  # about 250 dense features. A cheaper entry costs less than the fresh memory to keep it in
 LARGEST_CACHE = 4e9  # bytes

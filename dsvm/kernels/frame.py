@@ -1,4 +1,4 @@
-"""How a data set's rows are prepared: centred, and held dense, sparse or as bytes."""
+"""How a data set's rows are prepared: centred, and held dense, sparse or packed."""
 
 import os
 from dataclasses import dataclass, field, replace

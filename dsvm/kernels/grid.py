@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.jit import reordered
+from dsvm.kernels.integers import HAS_BITS, HAS_BYTES
 from dsvm.kernels.pruning import WIDEST_PRUNED
-from dsvm.kernels.simd import HAS_BITS, HAS_BYTES
 
 WIDEST_GRID = 2**31 // 255**2  # a squared distance must fit an int32
 OFF_GRID = {1: 1e-14, 8: 4 * 2.0**-24}  # by bits, of a row's norm. Of many levels, some were rounded to float32

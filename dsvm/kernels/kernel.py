@@ -10,9 +10,10 @@ from scipy import sparse
 from dsvm.errors import InputError
 from dsvm.kernels.cache import DEAR_CYCLES, Cache
 from dsvm.kernels.frame import Frame
-from dsvm.kernels.product import linear_product, mutual_product, padded_scratch, tile_product, tile_table
+from dsvm.kernels.product import linear_product, tile_product
 from dsvm.kernels.pruning import WIDEST_PRUNED
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.kernels.table import mutual_product, padded_scratch, tile_table
 from dsvm.kernels.terms import NO_BOUND, Terms
 from dsvm.kernels.tile import POLYNOMIAL, RBF, SIGMOID, Formula
 from dsvm.threads import team

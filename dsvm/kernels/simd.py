@@ -21,12 +21,10 @@ config: Any = numba.config
 intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE = "+avx512f" in FEATURES
-HAS_BYTES = ("+avx512vnni" if WIDE else "+avxvnni") in FEATURES  # one instruction multiplies and adds four bytes
-HAS_BITS = "+avx512vpopcntdq" in FEATURES  # one instruction counts them
 VECTOR_BYTES = 256 if WIDE else 128
 INDEX_BITS = 14  # of a value's mantissa, which `tag` gives up
 LARGEST_INDEX = 1 << INDEX_BITS
-_INT32 = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 def lanes_of(dtype: Any) -> int:
@@ -56,20 +54,20 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.floats())
 
 
-def _constant(kind: Any, value: float) -> Any:
+def constant(kind: Any, value: float) -> Any:
     return ir.Constant(kind, [value] * kind.count)
 
 
-def _shuffle(builder: Any, vector: Any, order: Any, following: Any = None) -> Any:
-    mask = ir.Constant(ir.VectorType(_INT32, len(order)), list(order))
+def shuffle(builder: Any, vector: Any, order: Any, following: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(INT32, len(order)), list(order))
     return builder.shuffle_vector(vector, following or vector, mask)
 
 
 def _broadcast(builder: Any, kind: Any, scalar: Any) -> Any:
-    return _shuffle(builder, builder.insert_element(ir.Constant(kind, None), scalar, _INT32(0)), [0] * kind.count)
+    return shuffle(builder, builder.insert_element(ir.Constant(kind, None), scalar, INT32(0)), [0] * kind.count)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
+def as_vector(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     return _broadcast(builder, kind.floats(), context.cast(builder, value, given, kind.dtype))
@@ -100,7 +98,7 @@ def _lanewise(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_as_vector(context, builder, *pair, signature.return_type) for pair in pairs))
+        return emit(builder, *(as_vector(context, builder, *pair, signature.return_type) for pair in pairs))
 
     for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
         lower_builtin(function, *operands)(lower)
@@ -153,7 +151,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 def full(_: Any, array: Any, value: Any) -> Any:
     """A vector of the array's precision with `value` in every lane."""
     kind = Vector(array.dtype)
-    return kind(array, value), lambda context, builder, _, values: _as_vector(context, builder, values[1], value, kind)
+    return kind(array, value), lambda context, builder, _, values: as_vector(context, builder, values[1], value, kind)
 
 
 @intrinsic
@@ -179,7 +177,7 @@ def transpose(_: Any, source: Any, offset: Any, rows: Any, out: Any, at: Any, pi
         lines = [builder.load(line(0, start), align=4) for start in starts]
         zips = [[first + i // 2 + i % 2 * side for i in range(side)] for first in (0, half)]
         for _ in range(side.bit_length() - 1):
-            lines = [_shuffle(builder, lines[i], order, lines[i + half]) for i in range(half) for order in zips]
+            lines = [shuffle(builder, lines[i], order, lines[i + half]) for i in range(half) for order in zips]
         for k, turned in zip(steps, lines, strict=True):
             builder.store(turned, line(3, builder.mul(values[5], k)), align=4)
 
@@ -191,9 +189,9 @@ def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
         while half := vector.type.count // 2:
-            halves = (_shuffle(builder, vector, range(start, start + half)) for start in (0, half))
+            halves = (shuffle(builder, vector, range(start, start + half)) for start in (0, half))
             vector = emit(builder, *halves)
-        return builder.extract_element(vector, _INT32(0))
+        return builder.extract_element(vector, INT32(0))
 
     return intrinsic(lambda _, vector: (vector.dtype(vector), lower))
 
@@ -208,7 +206,7 @@ def tag(_: Any, vector: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = vector.integers()
         start = _broadcast(builder, kind, builder.trunc(values[1], kind.element))
-        kept = builder.and_(builder.bitcast(values[0], kind), _constant(kind, -1 << INDEX_BITS))
+        kept = builder.and_(builder.bitcast(values[0], kind), constant(kind, -1 << INDEX_BITS))
         index = builder.or_(start, ir.Constant(kind, list(range(kind.count))))
         return builder.bitcast(builder.or_(kept, index), vector.floats())
 
@@ -226,66 +224,6 @@ def index_of(_: Any, value: Any) -> Any:
     return types.intp(value), emit
 
 
-def _bits(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """Each argument as a vector of int32."""
-    kind, pairs = ir.VectorType(_INT32, VECTOR_BYTES // 4), zip(values, signature.args, strict=True)
-    return [builder.bitcast(_as_vector(context, builder, *pair, signature.return_type), kind) for pair in pairs]
-
-
-def _add_byte_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """All three are one register of int32."""
-    kind = sums.type
-    if HAS_BYTES:
-        name, shape = f"llvm.x86.avx512.vpdpbusd.{32 * kind.count}", ir.FunctionType(kind, [kind] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [sums, unsigned, signed])
-    for shift in range(0, 32, 8):  # for a worker that lacks what the driver's machine has
-        a, b = (builder.shl(x, _constant(kind, shift)) for x in (unsigned, signed))
-        product = builder.mul(builder.lshr(a, _constant(kind, 24)), builder.ashr(b, _constant(kind, 24)))
-        sums = builder.add(sums, product)
-    return sums
-
-
-@intrinsic
-def add_bytes(_: Any, sums: Any, vector: Any, word: Any) -> Any:
-    """Treat each lane as four signed bytes a, and `word` as four b: add Σ (a + 128) b to the integer in `sums`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, a, b = _bits(context, builder, signature, values)
-        kind, n = sums.type, sums.type.count // 4
-        whole = sums, builder.xor(a, _constant(kind, 0x80808080)), b
-        registers = ([_shuffle(builder, x, range(i, i + n)) for x in whole] for i in range(0, 4 * n, n))
-        parts = [_add_byte_products(builder, *three) for three in registers]
-        halves = [_shuffle(builder, parts[i], range(2 * n), parts[i + 1]) for i in (0, 2)]
-        return builder.bitcast(_shuffle(builder, halves[0], range(4 * n), halves[1]), vector.floats())
-
-    return vector(sums, vector, word), emit
-
-
-@intrinsic
-def add_bits(_: Any, sums: Any, vector: Any, word: Any) -> Any:
-    """Add to the integer in `sums` the number of bits that each lane has in common with `word`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, a, b = _bits(context, builder, signature, values)
-        shape = ir.FunctionType(sums.type, [sums.type])
-        count = cgutils.get_or_insert_function(builder.module, shape, f"llvm.ctpop.v{sums.type.count}i32")
-        return builder.bitcast(builder.add(sums, builder.call(count, [builder.and_(a, b)])), vector.floats())
-
-    return vector(sums, vector, word), emit
-
-
-@intrinsic
-def distance(_: Any, dots: Any, own: Any, other: Any) -> Any:
-    """own + other - 2 × dots, for integers that lie in the bits of floats, as a true float."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        ab, a, b = _bits(context, builder, signature, values)
-        total = builder.sub(builder.add(a, b), builder.add(ab, ab))
-        return builder.sitofp(builder.bitcast(total, dots.integers()), dots.floats())
-
-    return dots(dots, own, other), emit
-
-
 def _exp2_coefficients(degree: int) -> list[float]:
     """Of a polynomial for 2**r on [-1/2, 1/2] that is exact at 0, highest first: a Taylor series, economised."""
     series = np.polynomial.Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
@@ -300,14 +238,14 @@ def exp2(_: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, integers = vector.floats(), vector.integers()
-        x = _larger(builder, values[0], _constant(floats, floor))
-        rounder = _constant(floats, 1.5 * 2.0**mantissa)  # adding it leaves round(x) in the lowest bits
+        x = _larger(builder, values[0], constant(floats, floor))
+        rounder = constant(floats, 1.5 * 2.0**mantissa)  # adding it leaves round(x) in the lowest bits
         whole = builder.fadd(x, rounder)
         rest = builder.fsub(x, builder.fsub(whole, rounder))
-        power, *others = (_constant(floats, c) for c in _exp2_coefficients(degree))
+        power, *others = (constant(floats, c) for c in _exp2_coefficients(degree))
         for coefficient in others:
             power = _add(builder, _multiply(builder, power, rest), coefficient)
-        exponent = builder.shl(builder.bitcast(whole, integers), _constant(integers, mantissa))
+        exponent = builder.shl(builder.bitcast(whole, integers), constant(integers, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), floats)
 
     return vector(vector), emit

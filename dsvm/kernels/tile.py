@@ -5,29 +5,16 @@ holds, whether it is dense or sparse, and the results stay in the first-level ca
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dsvm.jit import inlined, step
+from dsvm.kernels.integers import add_bits, add_bytes, distance
 from dsvm.kernels.rows import WIDEST_PANEL, Rows
-from dsvm.kernels.simd import (
-    VECTOR_BYTES,
-    WIDE,
-    add_bits,
-    add_bytes,
-    distance,
-    exp2,
-    full,
-    lanes,
-    lanes_of,
-    largest,
-    load,
-    smaller,
-    store,
-    transpose,
-)
-from dsvm.threads import scratch
+from dsvm.kernels.simd import VECTOR_BYTES, WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store, transpose
+from dsvm.threads import scratch, share_out
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
 LOG2_E = math.log2(math.e)
@@ -67,6 +54,13 @@ class Tile(NamedTuple):
             scratch("tile", (CHUNK + DEPTH) * n, dtype),
             scratch("chosen", max(CHUNK + DEPTH, n), np.int64),
         )
+
+
+def on_tiles(function: Callable[[int, int, Tile], Any], A: Rows, targets: np.ndarray, n_sources: int) -> None:
+    """Call `function(start, stop, tile)` on runs of targets, with each thread's own buffers."""
+    most = A.most_values(targets) if A.width > WIDEST_PANEL else A.width
+    cycles = len(targets) * (n_sources + 30) * A.row_cost()
+    share_out(lambda a, z: function(a, z, Tile.for_rows(A, most)), len(targets), lanes_of(A.data.dtype), cycles)
 
 
 @step

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dsvm.jit import bare
-from dsvm.kernels.product import add_rows
 from dsvm.kernels.simd import full, index_of, lanes, larger, largest, load, padded, store, tag
+from dsvm.kernels.table import add_rows
 from dsvm.solver.variables import Variables
 from dsvm.threads import scratch
 
