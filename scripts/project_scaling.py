@@ -71,7 +71,9 @@ def record(model: Any, X: Any, y: Any, workers: int, memory: float) -> tuple[lis
         return results
 
     allowance = memory / 2, workers * memory / 2
-    with patch.multiple(Executor, is_local=False, slots=workers, start=start_and_weigh, memory=lambda _: allowance):
+    with patch.multiple(
+        Executor, is_local=False, slots=workers, workers=workers, start=start_and_weigh, memory=lambda _: allowance
+    ):
         model.fit(X, y, client=False)
     return tasks, model.run_.seconds - inside[0]
 
