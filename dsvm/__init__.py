@@ -17,7 +17,7 @@ _HOMES = {
     "KernelPCA": "estimators.kernel_pca",
     "load": "estimators.catalogue",
     "SearchCV": "selection.search",
-    "Certificate": "cascade.certificate",
+    "Certificate": "certificate",
     "InputError": "errors",
     "RunError": "errors",
 }

@@ -23,7 +23,7 @@ from dask.sizeof import sizeof
 from sklearn.datasets import load_svmlight_file
 
 import dsvm
-from dsvm.cascade.executor import Executor, Task, Timing
+from dsvm.runtime.executor import Executor, Task, Timing
 
 SCHEDULER_SECONDS = 1e-3
 

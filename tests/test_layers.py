@@ -4,12 +4,15 @@ from pathlib import Path
 import dsvm
 
 LAYERS = [
-    "errors jit threads",
+    "certificate errors jit threads",
+    "planner",
     "kernels",
     "data",
     "solver",
-    "cascade",
     "model",
+    "runtime",
+    "partitions",
+    "cascade",
     "estimators",
     "selection",
     "report",

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from dsvm.cascade.certificate import OBJECTIVE, Certificate, Summary
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Snapshot
-from dsvm.cascade.executor import Lost
 from dsvm.cascade.gradient import Gradient, weights_of
 from dsvm.cascade.nodes import Allowance
 from dsvm.cascade.rounds import Rounds, product
 from dsvm.cascade.state import State
+from dsvm.cascade.summary import OBJECTIVE, Summary, certificate_of
 from dsvm.cascade.tree import merge_upward, solve_leaves
+from dsvm.certificate import Certificate
 from dsvm.errors import RunError
 from dsvm.kernels.rows import Weights
+from dsvm.runtime.executor import Lost
 from dsvm.solver.decomposition import WIDE_CYCLES
 from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
@@ -32,7 +33,7 @@ class Solution:
 
     support: list[Variables]
     summaries: list[Summary]
-    levels: list[np.ndarray]
+    intercepts: list[np.ndarray]  # of each group
     steps: np.ndarray
     rounds: int
     certificate: Certificate
@@ -45,7 +46,7 @@ def solve(state: State, start: Snapshot) -> Solution:
         try:
             state.restore(start)
             try:
-                executor.set_deadline(limits.deadline + max(1.0, (limits.deadline - state.layout.journal.began) / 4))
+                executor.set_deadline(limits.deadline + max(1.0, (limits.deadline - state.layout.log.began) / 4))
                 return Driver(state).run()
             except OutOfTime:
                 executor.set_deadline(math.inf)
@@ -61,7 +62,7 @@ def solve(state: State, start: Snapshot) -> Solution:
 
 class Driver:
     def __init__(self, state: State) -> None:
-        self.state, self.journal, self.tol = state, state.layout.journal, state.limits.tol
+        self.state, self.log, self.tol = state, state.layout.log, state.limits.tol
         self.gradient = Gradient(state.layout, state.batch, state.support, self.tol)
         self.problems = range(len(state.support))
         self.found: dict[int, Summary] = {}
@@ -78,7 +79,7 @@ class Driver:
         if LEAVES < state.stage < ROUNDS:
             merge_upward(state)
             state.stage = ROUNDS
-        self.journal.report("sweeping")
+        self.log.report("sweeping")
         exact = state.dtype == np.float64 or (alone and not state.batch.cache_bytes)
         self.gradient.compute(np.float64 if exact else state.dtype)
         self._survey(self.problems)
@@ -107,7 +108,7 @@ class Driver:
         if any(math.isnan(gap) for gap in gaps):
             raise self.state.batch.kernel.overflow()
         objective = sum(found.total(OBJECTIVE) for found in self.found.values())
-        self.journal.report(
+        self.log.report(
             phase, round=self.state.rounds, kkt_gap=max(gaps), objective=objective, n_support=self.state.n_support()
         )
 
@@ -131,16 +132,16 @@ class Driver:
                 gains.append(gain)
                 state.rounds += 1
                 gap = max(r.gap for r in rounds.values())
-                self.journal.report("rounds", round=state.rounds, kkt_gap=gap, objective=objective + gain)
+                self.log.report("rounds", round=state.rounds, kkt_gap=gap, objective=objective + gain)
                 state.save()
 
         rounds |= {q: Rounds(state.batch.kernel, pool, state.plan, v, allowance) for q, v in state.active.items()}
-        objective, gains = self.journal.status.objective, [0.0]
+        objective, gains = self.log.status.objective, [0.0]
         layout.executor.together([r.run(self._goal(q)) for q, r in rounds.items()], between)
         state.commit()
         change = weights_of((q, v.key, v.beta - before[q]) for q, v in state.active.items())
         state.active = {}
-        self.journal.report("sweeping")
+        self.log.report("sweeping")
         self.gradient.add(pool, change, state.dtype)
         self._survey(unsolved)
         for q, r in rounds.items():
@@ -152,7 +153,7 @@ class Driver:
     def _goal(self, q: int) -> float:
         """The gap at which to sweep again. The cheaper the digits are beside a sweep, the more of them are solved."""
         state, size = self.state, self.state.active[q].size
-        n_rows = state.layout.census.n_rows * len(state.batch.problems[q].roles) / len(state.batch.column)  # roughly
+        n_rows = state.layout.statistics.n_rows * len(state.batch.problems[q].roles) / len(state.batch.column)
         if size > state.plan.root_rows:
             goal = ROUNDS_REDUCTION * self.found[q].gap
         else:
@@ -182,16 +183,16 @@ class Driver:
 
     def _recheck(self) -> None:
         """Recompute in float64 every row that its error bound cannot clear."""
-        self.journal.report("checking")
-        state, before = self.state, self.journal.status
+        self.log.report("checking")
+        state, before = self.state, self.log.status
         self.is_noisy |= self._is_blurred(self._unsolved())
         floors = {q: found.certain - max(self.tol, found.gap) for q, found in self.found.items()}
         is_reported = state.batch.problems[0].fold is None  # nobody sees a fold's objective
-        is_cheap = sum(v.size for v in state.support) < FEW_SUPPORT * state.layout.census.n_rows
+        is_cheap = sum(v.size for v in state.support) < FEW_SUPPORT * state.layout.statistics.n_rows
         with_support = (self.is_noisy or is_cheap) and is_reported and not self._unsolved()
         self.gradient.compute(np.float64, floors, with_support)
         self._survey(self.problems, "checking")
-        after = self.journal.status  # that was a sample of the float32 errors
+        after = self.log.status  # that was a sample of the float32 errors
         self.is_noisy |= abs(after.objective - before.objective) > OBJECTIVE_NOISE * abs(before.objective)
         self.is_noisy |= after.kkt_gap > before.kkt_gap + self.tol
         if self.is_noisy and is_reported and not with_support and not self._unsolved():
@@ -203,7 +204,7 @@ class Driver:
         state, levels = self.state, {q: found.levels() for q, found in self.found.items()}
         summaries = list(self.gradient.survey(levels).values())
         formulations = [problem.formulation for problem in state.batch.problems]
-        certificate = Certificate.of(summaries, formulations, self.tol, state.batch.kernel.is_definite)
+        certificate = certificate_of(summaries, formulations, self.tol, state.batch.kernel.is_definite)
         limit = "max_iter" if state.has_time() else "max_time"
         stop = "" if certificate.converged else limit if state.allowance(self.tol, len(levels)) is None else "stalled"
         return Solution(state.support, summaries, list(levels.values()), state.steps, state.rounds, certificate, stop)
@@ -220,10 +221,10 @@ def _unmeasured(state: State) -> Solution:
     pool, levels = state.fetch(state.support), [np.zeros(2) for _ in probes]
 
     def measure(q: int) -> Any:
-        v = probes[q]._replace(pull=probes[q].target - probes[q].ridge * probes[q].beta)
+        v = probes[q]._replace(gradient=probes[q].target - probes[q].ridge * probes[q].beta)
         W = Weights.of(state.support[q].key >> 1, state.support[q].beta)
         if v.size:
-            v.pull[:] -= (yield from product(pool, state.batch.kernel, v.key >> 1, W, 1, state.limits.tol))[:, 0]
+            v.gradient[:] -= (yield from product(pool, state.batch.kernel, v.key >> 1, W, 1, state.limits.tol))[:, 0]
         levels[q] = Summary.of(v).levels()
 
     state.layout.executor.together([measure(q) for q in range(len(probes))])

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from dsvm.cascade import sweep
-from dsvm.cascade.certificate import Summary
-from dsvm.cascade.executor import Ref, Task
-from dsvm.cascade.layout import Layout
-from dsvm.cascade.pool import Pool, distinct, spans
+from dsvm.cascade.summary import Summary
 from dsvm.cascade.sweep import Batch, Share
 from dsvm.kernels.rows import Weights
+from dsvm.partitions.layout import Layout
+from dsvm.partitions.pool import Pool, distinct, spans
+from dsvm.runtime.executor import Ref, Task
 from dsvm.solver.variables import Variables
 
 EXACT_SLACK = 1e-7  # of `tol`: all that pruning may drop from a float64 value

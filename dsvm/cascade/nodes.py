@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.pool import Part, Selection, assemble, opened
 from dsvm.cascade.sweep import Batch, Share
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.partitions.pool import Part, Selection, assemble, opened
 from dsvm.solver.decomposition import solve
 from dsvm.solver.node import Budget, Node
 from dsvm.solver.variables import Variables, kkt_gap
@@ -48,9 +48,9 @@ def _solve_alone(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, allowa
 
 
 def _afresh(kernel: Kernel, A: Rows, rows: np.ndarray, v: Variables, slack: float) -> Variables:
-    """With the pull that these variables exert on each other."""
-    pull = v.target - v.ridge * v.beta - kernel.product(A, rows, A, Weights.of(rows, v.beta), slack=slack)[:, 0]
-    return v._replace(beta=v.beta.copy(), pull=pull)
+    """With the gradient that these variables exert on each other."""
+    gradient = v.target - v.ridge * v.beta - kernel.product(A, rows, A, Weights.of(rows, v.beta), slack=slack)[:, 0]
+    return v._replace(beta=v.beta.copy(), gradient=gradient)
 
 
 def leaf(
@@ -64,7 +64,7 @@ def leaf(
 
     def one(q: int) -> Solved:
         v, rows, _ = batch.at_zero(held.labels, q)
-        v = v._replace(beta=v.beta.copy(), pull=v.pull.copy())
+        v = v._replace(beta=v.beta.copy(), gradient=v.gradient.copy())
         if q in share:
             v.beta[v.key.searchsorted(share[q][0])] = share[q][1]
             v = _afresh(kernel, A, rows, v, allowance.tol)
@@ -77,23 +77,23 @@ def leaf(
 def merge(selection: Selection, kernel: Kernel, v: Variables, middle: int, allowance: Allowance) -> Solved:
     """The SVM of two nodes' support vectors, which meet at `middle`. Their β together are a feasible start."""
     A, rows = assemble(selection), np.arange(v.size)
-    if np.isnan(v.pull).any():
+    if np.isnan(v.gradient).any():
         v = _afresh(kernel, A, rows, v, allowance.tol)
-    else:  # each side knows its own part of the pull
-        v = v._replace(beta=v.beta.copy(), pull=v.pull.copy())
+    else:  # each side knows its own part of the gradient
+        v = v._replace(beta=v.beta.copy(), gradient=v.gradient.copy())
         for one, other in permutations([rows[:middle], rows[middle:]]):
-            v.pull[one] -= kernel.product(A, one, A, Weights.of(other, v.beta[other]), slack=allowance.tol)[:, 0]
+            v.gradient[one] -= kernel.product(A, one, A, Weights.of(other, v.beta[other]), slack=allowance.tol)[:, 0]
     return _solve_alone(kernel, A, rows, v, allowance, False)
 
 
 def improve(selection: Selection, kernel: Kernel, columns: Any, allowance: Allowance) -> tuple[Any, Any, int]:
-    """Solve for some `Variables.essentials` with all other variables frozen; those enter through the pull.
+    """Solve for some `Variables.essentials` with all other variables frozen; those enter through the gradient.
 
-    Returns β, pull and the steps.
+    Returns β, gradient and the steps.
     """
     v, budget = Variables.anonymous(*columns), allowance.budget()
     solve(Node(kernel, assemble(selection), np.arange(v.size), v, budget), allowance.tol)
-    return v.beta, v.pull, budget.spent
+    return v.beta, v.gradient, budget.spent
 
 
 def effect(part: Part, kernel: Kernel, message: tuple[Rows, Weights], columns: int, slack: float) -> np.ndarray:

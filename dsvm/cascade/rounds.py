@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.executor import Steps, Task
 from dsvm.cascade.nodes import Allowance, effect, improve
-from dsvm.cascade.plan import LEAF_ROWS, Plan
-from dsvm.cascade.pool import Pool
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
+from dsvm.partitions.pool import Pool
+from dsvm.planner.cascade import LEAF_ROWS, Plan
+from dsvm.runtime.executor import Steps, Task
 from dsvm.solver.node import NONE
 from dsvm.solver.selection import working_set
 from dsvm.solver.variables import Variables, kkt_gap
@@ -63,8 +63,8 @@ class Rounds:
         v, free = self.v, NONE
         if v.size <= self.plan.root_rows:
             if allowance := self.allowance(goal, 1):
-                [(beta, pull, self.steps)] = yield [self._solve("root", slice(None), allowance)]
-                self._commit(beta, pull)
+                [(beta, gradient, self.steps)] = yield [self._solve("root", slice(None), allowance)]
+                self._commit(beta, gradient)
             return
         self.gap, spent = kkt_gap(v.extremes()), -1
         while self.gap >= goal and spent < self.steps and self.allowance(goal, 1):
@@ -77,25 +77,27 @@ class Rounds:
                 self.steps, beta = self.steps + steps, v.beta.copy()
                 beta[where] = moved
                 U = yield from self._effect(beta - v.beta, np.zeros(v.size, np.int64), 1, goal)
-                self._commit(beta, v.pull - U[:, 0])
+                self._commit(beta, v.gradient - U[:, 0])
                 free = where[v.is_free()[where]]
 
     def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
         selection = self.pool.select(self.v.key[where] >> 1)
         return Task(phase, improve, (selection, self.kernel, self.v.essentials(where), allowance), spread=True)
 
-    def _commit(self, beta: np.ndarray, pull: np.ndarray) -> None:
-        self.gain += float(((beta - self.v.beta) * (pull + self.v.pull)).sum() / 2)
-        self.v.beta[:], self.v.pull[:] = beta, pull
+    def _commit(self, beta: np.ndarray, gradient: np.ndarray) -> None:
+        self.gain += float(((beta - self.v.beta) * (gradient + self.v.gradient)).sum() / 2)
+        self.v.beta[:], self.v.gradient[:] = beta, gradient
         self.gap = kkt_gap(self.v.extremes())
 
     def _leaves(self, count: int) -> list[np.ndarray]:
         """Runs of neighbours, cut at other places in each round. A leaf keeps its own Σβ, so while the leaves disagree
-        on the level of pull, each is made of four runs from anywhere: weight then moves without the root."""
+        on the intercepts, each is made of four runs from anywhere: weight then moves without the root."""
         v, rng = self.v, np.random.default_rng(self.steps)
         runs = np.array_split(np.roll(np.arange(v.size), rng.integers(v.size)), 4 * count)
         free = v.is_free() & (v.group == 0)
-        levels = [v.pull[run][free[run]].mean() for run in np.array_split(np.arange(v.size), count) if free[run].any()]
+        levels = [
+            v.gradient[run][free[run]].mean() for run in np.array_split(np.arange(v.size), count) if free[run].any()
+        ]
         order = np.arange(4 * count)
         if levels and np.ptp(levels) > 0.1 * self.gap:
             order = rng.permutation(order)
@@ -117,9 +119,9 @@ class Rounds:
         U = yield from self._effect(change, column, columns, tol)
         moves = sparse.csc_array((change, column, np.arange(v.size + 1)), (columns, v.size))
         H = moves @ U
-        t = step_sizes(moves @ v.pull, (H + H.T) / 2)
+        t = step_sizes(moves @ v.gradient, (H + H.T) / 2)
         beta = np.where(t[column] == 1, proposal, np.clip(v.beta + t[column] * change, v.low, v.high))
-        self._commit(beta, v.pull - np.einsum("ij,j->i", U, t))
+        self._commit(beta, v.gradient - np.einsum("ij,j->i", U, t))
 
     def _effect(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Steps:
         """(K + ridge) @ change, with each variable's part in its own column."""

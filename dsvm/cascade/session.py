@@ -2,20 +2,18 @@
 
 import copy
 import hashlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dsvm.cascade import driver
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
 from dsvm.cascade.driver import Solution
-from dsvm.cascade.executor import Executor, Task
-from dsvm.cascade.journal import Journal, Status
-from dsvm.cascade.layout import Layout, Workspace
-from dsvm.cascade.pool import distinct
+from dsvm.cascade.rounds import product
 from dsvm.cascade.start import NO_GUESS, Guess
 from dsvm.cascade.state import Limits, State
 from dsvm.cascade.sweep import Batch
@@ -24,6 +22,11 @@ from dsvm.data.location import Location
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
+from dsvm.partitions.layout import Layout, Workspace
+from dsvm.partitions.pool import distinct
+from dsvm.partitions.statistics import Tally
+from dsvm.runtime.executor import Steps, Task, Timing, open_executor
+from dsvm.runtime.log import RunLog, Status, TreeNode
 from dsvm.solver.problem import Labels, Problem, is_marked
 
 
@@ -52,17 +55,106 @@ def _labels(partition: Any) -> Block:
     return Block(np.empty((len(ids), 0)), ids, y, weight)
 
 
+@dataclass(frozen=True)
+class Settings:
+    """How a session works. None of this changes the optimum."""
+
+    client: Any = None  # a Dask client; None for the active one, and False for this process
+    n_jobs: int | None = None
+    work_dir: Location | None = None
+    listener: Callable[[Status], None] | None = None
+    partitions: int | None = None
+    by_locality: bool = True
+    cache_bytes: float | None = None  # for kernel values; None leaves it to the planner
+
+
+class Run(NamedTuple):
+    """How a fit went."""
+
+    seconds: float
+    rounds: int
+    partitions: list[int]  # their rows
+    history: list[Status]
+    tree: list[TreeNode]
+    timings: list[Timing]
+
+
 class Session:
-    def __init__(self, layout: Layout, work: Workspace) -> None:
-        self.layout, self.work, self.census, self.journal = layout, work, layout.census, layout.journal
+    def __init__(self, layout: Layout, work: Workspace, settings: Settings) -> None:
+        self.settings = settings
+        self.classes = layout.classes
+        self.layout, self.work, self.statistics, self.log = layout, work, layout.statistics, layout.log
         self._frames: dict[str, Frame] = {}
         self._checked: set[bytes] = set()
+
+    @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self.layout.data, Block)
+
+    @property
+    def n_ids(self) -> int:
+        """Every row's id is below this."""
+        data = self.layout.data
+        return len(data) if isinstance(data, Block) else data.n_rows
+
+    def partition(self, kernel: Kernel, copies: int) -> None:
+        """Make partitions on which `copies` folds of every class pair can be solved together."""
+        settings = self.settings
+        self.layout.divide(kernel, self.frame(kernel), settings.partitions, settings.by_locality, copies, self.work)
+
+    def run(self) -> Run:
+        log = self.log
+        timings = self.layout.executor.timings() if log.listener else []
+        return Run(time.time() - log.began, log.status.round, self.layout.sizes, log.history, log.tree, timings)
+
+    def rows(self, positions: np.ndarray) -> Iterator[Block]:
+        """The rows at some sorted positions as they came in, with class numbers for y."""
+        return self.layout.raw_rows(positions)
+
+    def tallies(self, folds: Sequence[np.ndarray]) -> list[Tally]:
+        return self.layout.tallies(folds)
+
+    def side_by_side(self, function: Callable[[Any], None], items: Sequence[Any], allowed: bool = True) -> None:
+        self.layout.executor.side_by_side(function, items, allowed)
+
+    def map_pieces(self, phase: str, function: Callable[[Any, Any], Any], common: Any) -> list[Any]:
+        """`function(piece, common)` on each piece of the input, which need not be partitioned."""
+        layout, shared = self.layout, self.layout.executor.share(common)
+        pieces = [layout.data] if self.is_in_memory else layout.pieces
+        tasks = [Task(phase, function, (piece, shared)) for piece in pieces]
+        return layout.executor.run(tasks, self.log.counting(phase, len(tasks)))
+
+    def radius(self, kernel: Kernel) -> float:
+        """The root mean square distance of the rows from their centre, in feature space."""
+        sample = self.statistics.sample
+        rows = np.arange(0, len(sample), len(sample) // 256 + 1)
+        A = self.frame(kernel).rows(sample.X, rows, sample.ids[rows], np.float64)
+        K = kernel.gram(A, np.arange(len(rows)))[:, : len(rows)]
+        return float(np.sqrt(abs(K.diagonal().mean() - K.mean()))) or 1.0
+
+    def multiplier(self, kernel: Kernel, slack: float) -> Callable[[Weights, int], np.ndarray]:
+        """A function from W, by position, and its number of columns to K @ W on every row, in float64."""
+        frame = self.frame(kernel)
+        pool = self.layout.fetch(np.arange(self.statistics.n_rows), frame, np.float64)
+
+        def multiply(W: Weights, columns: int) -> np.ndarray:
+            results = []
+
+            def routine() -> Steps:
+                results.append((yield from product(pool, kernel.suited_to(frame), pool.positions, W, columns, slack)))
+
+            pool.executor.together([routine()])
+            if not np.abs(results[0]).max() < 1e140:
+                raise kernel.overflow()
+            return results[0]
+
+        return multiply
 
     def quiet(self, copies: int) -> "Session":
         """The same partitions, for solves that report nothing, of which so many may run side by side."""
         other = copy.copy(self)
         other.layout = copy.copy(self.layout)
-        other.journal = other.layout.journal = Journal()
+        other.log = other.layout.log = RunLog()
         other.layout.sharers = min(copies, self.layout.executor.slots)
         return other
 
@@ -74,7 +166,7 @@ class Session:
 
     def frame(self, kernel: Kernel) -> Frame:
         if kernel.name not in self._frames:
-            self._frames[kernel.name] = kernel.frame(self.census.sample.X)
+            self._frames[kernel.name] = kernel.frame(self.statistics.sample.X)
         return self._frames[kernel.name]
 
     def _checked_frame(self, kernel: Kernel) -> Frame:
@@ -89,7 +181,7 @@ class Session:
 
     def precision(self, kernel: Kernel, problems: Sequence[Problem]) -> Any:
         """float32 where it can steer, judged by the sizes of X, of the bounds and of the targets."""
-        entries, tally = self.census.entries, self.census.tally
+        entries, tally = self.statistics.entries, self.statistics.tally
         y = (
             np.array([tally.y.mean + tally.y.variance**0.5] * 2)
             if tally.y.count
@@ -114,7 +206,7 @@ class Session:
             checkpoint = Checkpoint(self.work.location / f"checkpoint-{identity.hexdigest()[:24]}.npz")
             self.work.checkpoints.append(checkpoint.location)
             if start := checkpoint.read():
-                self.journal.report("resuming", round=start.rounds)
+                self.log.report("resuming", round=start.rounds)
         is_warm = guesses is not None and any(len(guess.name) for guess in guesses)
         start = start or Snapshot(list(guesses or [NO_GUESS] * len(problems)), ROUNDS if is_warm else LEAVES)
         batch = Batch(kernel.suited_to(frame), frame, problems, self.layout.cache_bytes(kernel, frame))
@@ -123,9 +215,11 @@ class Session:
         self.work.is_converged &= solution.certificate.converged
         return solution
 
-    def evaluate(self, kernel: Kernel, dtype: Any, W: Weights, columns: int, marks: Sequence[Any]) -> list[Block]:
+    def evaluate(
+        self, kernel: Kernel, problems: Sequence[Problem], W: Weights, columns: int, marks: Sequence[Any]
+    ) -> list[Block]:
         """K @ W on each set of marked rows, with the next `columns` of W: blocks in order of id, whose X is that."""
-        layout, frame = self.layout, self.frame(kernel)
+        layout, frame, dtype = self.layout, self.frame(kernel), self.precision(kernel, problems)
         kernel, totals = kernel.suited_to(frame), list[Block]()
         for message in layout.fetch(distinct(W.row), frame, dtype).publish(W) if len(W.row) else [None]:
             arguments = marks, kernel, frame, dtype, message, columns
@@ -138,17 +232,11 @@ class Session:
 
 
 @contextmanager
-def open_session(
-    executor: Executor,
-    data: Block | Source,
-    classify: bool,
-    work_dir: Location | None,
-    listener: Callable[[Status], None] | None,
-) -> Iterator[Session]:
+def open_session(data: Block | Source, classify: bool, settings: Settings) -> Iterator[Session]:
     """The checkpoints stay until the whole session has ended well, with every solve converged."""
-    with ExitStack() as stack:
-        work = Workspace(work_dir, stack)
-        session = Session(Layout(executor, data, classify, Journal(listener), hashed=work_dir is not None), work)
-        yield session
+    with open_executor(settings.client, settings.n_jobs) as executor, ExitStack() as stack:
+        work = Workspace(settings.work_dir, stack)
+        layout = Layout(executor, data, classify, RunLog(settings.listener), hashed=settings.work_dir is not None)
+        yield Session(layout, work, settings)
         for checkpoint in work.checkpoints if work.is_converged else ():
             checkpoint.remove()

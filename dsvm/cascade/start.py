@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.census import scrambled
-from dsvm.cascade.executor import Executor, Ref, Task
+from dsvm.partitions.statistics import scrambled
+from dsvm.runtime.executor import Executor, Ref, Task
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import GROUPS, Variables
 
@@ -72,13 +72,13 @@ def _restore(
         step = np.clip(moves[q, group, down, grow] - before, 0, room[order])
         end = (v.low if down else v.high)[order] if grow else 0.0
         v.beta[order] = np.where(step >= room[order] * (1 - 1e-13), end, v.beta[order] + (-step if down else step))
-    return [v._replace(pull=np.full(v.size, np.nan)).support() for v in found]
+    return [v._replace(gradient=np.full(v.size, np.nan)).support() for v in found]
 
 
 def feasible_start(
     executor: Executor, partitions: Sequence[Ref], problems: Sequence[Problem], guesses: Sequence[Guess]
 ) -> list[Variables]:
-    """Each problem's support, with NaN for its pull. The partitions share a correction by the room that each has."""
+    """Each problem's support, with NaN for its gradient. The partitions share a correction by their room."""
     shared = executor.share([guess.ordered() for guess in guesses])
     measured = np.array(executor.run([Task("start", _measure, (p, problems, shared)) for p in partitions]))
     rooms = measured[..., 1:].reshape(*measured.shape[:3], 2, 2)

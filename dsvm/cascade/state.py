@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
-from dsvm.cascade.layout import Layout
 from dsvm.cascade.nodes import Allowance, Solved
-from dsvm.cascade.plan import CACHE_SHARE
-from dsvm.cascade.pool import Pool, distinct
 from dsvm.cascade.start import Guess, feasible_start
 from dsvm.cascade.sweep import Batch
+from dsvm.partitions.layout import Layout
+from dsvm.partitions.pool import Pool, distinct
+from dsvm.planner.cascade import CACHE_SHARE
 from dsvm.solver.variables import Variables
 
 EMPTY = Variables(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int8), *np.empty((6, 0)))
@@ -43,7 +43,7 @@ class State:
         self.steps = np.zeros(len(batch.problems), np.int64)
         self.stage, self.finished, self.rounds = LEAVES, set[int](), 0
         # Steps without progress after which a problem counts as beyond SMO; LIBSVM gives up after 1e7 in all.
-        self.patience = 2e7 + 500 * layout.census.n_rows
+        self.patience = 2e7 + 500 * layout.statistics.n_rows
 
     def restore(self, snapshot: Snapshot) -> None:
         problems = self.batch.problems
@@ -78,7 +78,7 @@ class State:
         self.steps[q] += solved.steps
 
     def n_support(self) -> int:
-        return len(self.positions(self.support)) if self.layout.journal.listener else sum(v.size for v in self.support)
+        return len(self.positions(self.support)) if self.layout.log.listener else sum(v.size for v in self.support)
 
     @staticmethod
     def positions(parts: Iterable[Variables]) -> np.ndarray:

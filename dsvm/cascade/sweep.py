@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.certificate import NO_LEVELS, Summary
+from dsvm.cascade.summary import NO_LEVELS, Summary
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
 from dsvm.solver.problem import Labels, Problem
@@ -96,11 +96,11 @@ def sweep(
 
 def _variables(labels: Labels, batch: Batch, state: Values, share: Share, q: int) -> tuple[Variables, np.ndarray]:
     v, rows, cells = batch.at_zero(labels, q)
-    v = v._replace(beta=np.zeros(v.size), pull=v.target - state.values.reshape(-1)[cells])
+    v = v._replace(beta=np.zeros(v.size), gradient=v.target - state.values.reshape(-1)[cells])
     if q in share:
         at = v.key.searchsorted(share[q][0])
         v.beta[at] = share[q][1]
-        v.pull[at] -= v.ridge[at] * share[q][1]
+        v.gradient[at] -= v.ridge[at] * share[q][1]
     return v, rows
 
 

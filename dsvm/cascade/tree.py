@@ -5,17 +5,17 @@ from collections import Counter
 import numpy as np
 
 from dsvm.cascade import nodes
-from dsvm.cascade.executor import Task
 from dsvm.cascade.gradient import shares
-from dsvm.cascade.journal import Node
 from dsvm.cascade.state import State
+from dsvm.runtime.executor import Task
+from dsvm.runtime.log import TreeNode
 from dsvm.solver.variables import Variables
 
 STEPS_PER_ROW = 200  # a node of the tree only has to come near
 
 
 def solve_leaves(state: State) -> None:
-    layout, batch, journal = state.layout, state.batch, state.layout.journal
+    layout, batch, log = state.layout, state.batch, state.layout.log
     n_partitions, n_problems = len(layout.partitions), len(batch.problems)
     todo = [i for i in range(n_partitions) if i not in state.finished]
     # A cluster with more slots than partitions splits the problems as well; threads share them out by themselves.
@@ -35,11 +35,11 @@ def solve_leaves(state: State) -> None:
         left[i] -= 1
         if not left[i] and state.has_time():
             state.finished.add(i)
-            journal.tree.append(Node(0, i, i + 1, layout.sizes[i], sizes[i]))
-        journal.report("leaves", len(state.finished), n_partitions, n_support=state.n_support())
+            log.tree.append(TreeNode(0, i, i + 1, layout.sizes[i], sizes[i]))
+        log.report("leaves", len(state.finished), n_partitions, n_support=state.n_support())
         state.save()
 
-    journal.report("leaves", len(state.finished), n_partitions)
+    log.report("leaves", len(state.finished), n_partitions)
     arguments = state.dtype, allowance, n_partitions == 1
     tasks = [Task("leaf", nodes.leaf, (layout.partitions[i], batch, qs, share[i], *arguments)) for i, qs in jobs]
     layout.executor.run(tasks, done)
@@ -47,8 +47,8 @@ def solve_leaves(state: State) -> None:
 
 def merge_upward(state: State) -> None:
     """Climb for as long as a merged set fits the root."""
-    layout, journal, n = state.layout, state.layout.journal, len(state.layout.partitions)
-    bounds, pool = np.append(layout.starts, layout.census.n_rows), None
+    layout, log, n = state.layout, state.layout.log, len(state.layout.partitions)
+    bounds, pool = np.append(layout.starts, layout.statistics.n_rows), None
     while 2 ** (state.stage - 1) < n:
         width, jobs = 2**state.stage, list[tuple[int, int, int, Variables, int]]()
         for q, v in enumerate(state.support):
@@ -64,12 +64,12 @@ def merge_upward(state: State) -> None:
                 for *_, v, middle in jobs
             ]
             rows, kept = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
-            results = layout.executor.run(tasks, journal.counting("merging", len(tasks)))
+            results = layout.executor.run(tasks, log.counting("merging", len(tasks)))
             for (q, first, last, *_), solved in zip(jobs, results, strict=True):
                 state.replace(q, bounds[first], bounds[last], solved)
                 rows[first, last] += solved.size
                 kept[first, last] += solved.v.size
-            journal.tree += [Node(state.stage, *span, rows[span], kept[span]) for span in rows]
-            journal.report("merging", n_support=state.n_support())
+            log.tree += [TreeNode(state.stage, *span, rows[span], kept[span]) for span in rows]
+            log.report("merging", n_support=state.n_support())
         state.stage += 1
         state.save()

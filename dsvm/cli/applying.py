@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from dsvm.cascade.executor import Executor, Task
 from dsvm.cli.cluster import open_cluster
 from dsvm.cli.config import cluster_of
 from dsvm.cli.progress import Progress, showing_progress
@@ -20,6 +19,7 @@ from dsvm.data.recipe import Recipe
 from dsvm.errors import InputError
 from dsvm.model.file import read_model
 from dsvm.model.model import Model
+from dsvm.runtime.executor import Executor, Task
 
 PIECE_BYTES = 8e6
 

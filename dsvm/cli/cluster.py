@@ -73,7 +73,7 @@ def _embed(settings: Cluster, stack: ExitStack) -> Callable[[], Any]:
             client.wait_for_workers(workers, START_SECONDS)
         except TimeoutError:
             raise RunError("the embedded cluster's workers did not start; --in-process needs none") from None
-        from dsvm.cascade.cluster import BATCHING_SECONDS
+        from dsvm.runtime.cluster import BATCHING_SECONDS
 
         for stream in list(cluster.scheduler.stream_comms.values()):
             stream.interval = BATCHING_SECONDS

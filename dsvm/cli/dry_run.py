@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.utils import format_bytes, format_time
 
-from dsvm.cascade.cluster import WORKER_BYTES
-from dsvm.cascade.executor import open_executor
-from dsvm.cascade.plan import VARIABLE_BYTES
 from dsvm.cli.cluster import embedded_size, open_cluster
 from dsvm.cli.config import Config, load_config
 from dsvm.cli.estimator import build_estimator
@@ -21,6 +18,9 @@ from dsvm.cli.results import show
 from dsvm.data.blocks import Block, Source
 from dsvm.data.lock import locked
 from dsvm.errors import InputError
+from dsvm.planner.cascade import VARIABLE_BYTES
+from dsvm.runtime.cluster import WORKER_BYTES
+from dsvm.runtime.executor import open_executor
 from dsvm.threads import usable_cores
 
 FIRST_ROWS, MOST_ROWS, SAMPLE_BYTES = 1000, 256_000, 128e6

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from typing import Any
 
-from dsvm.cascade.executor import open_executor
 from dsvm.cli.applying import applying, open_model, stream
 from dsvm.cli.config import options_of
 from dsvm.cli.metrics import METRICS, describe_unseen
@@ -12,6 +11,7 @@ from dsvm.cli.results import show
 from dsvm.data.blocks import Source
 from dsvm.errors import InputError
 from dsvm.model.model import Model
+from dsvm.runtime.executor import open_executor
 
 
 def measure(model: Model, source: Source, client: Any, progress: Progress) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from dsvm.cascade.executor import open_executor
 from dsvm.cli.applying import applying, open_model, stream
 from dsvm.cli.config import options_of
 from dsvm.cli.results import show
@@ -14,6 +13,7 @@ from dsvm.data.location import Location
 from dsvm.data.output import check_output, write_predictions
 from dsvm.errors import InputError
 from dsvm.model.model import Model
+from dsvm.runtime.executor import open_executor
 
 Columns = dict[str, np.ndarray]
 

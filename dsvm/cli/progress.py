@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dsvm.cascade.journal import Status
 from dsvm.cli.signals import stop_if_signalled
+from dsvm.runtime.log import Status
 
 LINE_SECONDS, HEARTBEAT_SECONDS = 2, 10
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dsvm.estimators.base import Run
+    from dsvm.cascade import Run
     from dsvm.model.model import Model
 
 MOST_HISTORY = 500

@@ -3,7 +3,7 @@
 import gc
 from importlib import import_module
 
-MODULES = "dsvm.cascade.session", "dsvm.cascade.cluster", "dsvm.data.sources", "pandas", "numba.np.arraymath"
+MODULES = "dsvm.cascade.session", "dsvm.runtime.cluster", "dsvm.data.sources", "pandas", "numba.np.arraymath"
 
 
 def dask_setup(worker: object) -> None:

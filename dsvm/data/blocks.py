@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
+MOST_CLASSES = 1000
 Matrix: TypeAlias = Any
 """A C-ordered 2-D array, or a `scipy.sparse.csr_array` with sorted and unique indices; float32 or float64."""
 
@@ -78,3 +79,7 @@ class Source(Protocol):
 
 def is_source(X: Any) -> bool:
     return hasattr(type(X), "pieces")  # of the type, because a DataFrame's columns are attributes too
+
+
+def load(piece: Block | Piece) -> Block:
+    return piece if isinstance(piece, Block) else piece.load()

@@ -3,12 +3,11 @@
 import dataclasses
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +15,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import _check_sample_weight, check_consistent_length, column_or_1d, validate_data
 
-from dsvm.cascade.certificate import Certificate
-from dsvm.cascade.executor import Timing, open_executor
-from dsvm.cascade.journal import Node, Status
-from dsvm.cascade.partition import load
-from dsvm.cascade.session import Session, open_session
-from dsvm.data.blocks import Block, Source, is_source
+from dsvm.cascade import (
+    Session,
+    Settings,
+    Status,
+    open_session,
+)
+from dsvm.certificate import Certificate
+from dsvm.data.blocks import Block, Source, is_source, load
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.estimators import inputs
@@ -33,17 +34,6 @@ from dsvm.threads import Team, usable_cores
 
 SMALL_CELLS = 20_000  # below this, starting a thread costs more than it saves
 NUMBERS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "accept_large_sparse": True}
-
-
-class Run(NamedTuple):
-    """How a fit went."""
-
-    seconds: float
-    rounds: int
-    partitions: list[int]  # their rows
-    history: list[Status]
-    tree: list[Node]
-    timings: list[Timing]
 
 
 def _printer() -> Callable[[Status], None]:
@@ -123,16 +113,20 @@ class KernelMachine(BaseEstimator):
         is_small = isinstance(data, Block) and data.X.size * copies < SMALL_CELLS and len(data) < 1000
         work_dir = None if self.work_dir is None else Location.of(self.work_dir)
         listener, classify = progress or (_printer() if self.verbose else None), TASKS[self.type] == "classification"
-        with (
-            open_executor(client, 1 if is_small else self.n_jobs) as executor,
-            open_session(executor, data, classify, work_dir, listener) as session,
-        ):
-            if classify and len(session.census.tally.classes) < 2:
+        settings = Settings(
+            client=client,
+            n_jobs=1 if is_small else self.n_jobs,
+            work_dir=work_dir,
+            listener=listener,
+            partitions=self.partitions,
+            by_locality=self.partitioning == "locality",
+        )
+        with open_session(data, classify, settings) as session:
+            if classify and len(session.statistics.tally.classes) < 2:
                 raise InputError(
                     "The number of classes has to be greater than one; got 1 class (among the rows that have weight)"
                 )
-            frame = session.frame(kernel := self._kernel(session))
-            session.layout.divide(kernel, frame, self.partitions, self.partitioning == "locality", copies, session.work)
+            session.partition(self._kernel(session), copies)
             yield session, features
 
     def _read(self, X: Any, y: Any, weight: Any) -> Block | Source:
@@ -151,7 +145,7 @@ class KernelMachine(BaseEstimator):
             self._name_inputs(X.shape[1], None)
             X = inputs.as_matrix(X)
         else:
-            options = NUMBERS | {"ensure_all_finite": False}  # the census checks that, in its one pass
+            options = NUMBERS | {"ensure_all_finite": False}  # the statistics checks that, in its one pass
             if task == "unsupervised":
                 X = inputs.as_matrix(validate_data(self, X, **options))
             else:
@@ -175,18 +169,19 @@ class KernelMachine(BaseEstimator):
             self.feature_names_in_ = np.array(names, object)
 
     def _kernel(self, session: Session) -> Kernel:
-        census, width = session.census, session.census.sample.X.shape[1]
+        statistics, width = session.statistics, session.statistics.sample.X.shape[1]
         if isinstance(self.kernel, FeatureMap) or self.kernel == "linear":
             return Kernel("linear")
         if callable(self.kernel):
             return Kernel("callable", function=self.kernel)
         if self.kernel == "precomputed":
-            if census.n_rows != width or sparse.issparse(census.sample.X):
+            if statistics.n_rows != width or sparse.issparse(statistics.sample.X):
                 raise InputError(
-                    f"Precomputed matrix must be a square matrix, and dense. Input is a {census.n_rows}x{width} matrix."
+                    f"Precomputed matrix must be a square matrix, and dense. "
+                    f"Input is a {statistics.n_rows}x{width} matrix."
                 )
             return Kernel("precomputed")
-        gamma, variance = self.gamma, census.entries.variance
+        gamma, variance = self.gamma, statistics.entries.variance
         if gamma is None or isinstance(gamma, str):
             gamma = 1 / width if gamma != "scale" else 1 / (width * variance) if variance else 1.0
         if self.kernel == "rbf":
@@ -197,18 +192,10 @@ class KernelMachine(BaseEstimator):
         raise NotImplementedError
 
     def _fit_in(self, session: Session, features: FeatureMap | None) -> None:
-        model, journal, names = self._train(session), session.journal, getattr(self, "feature_names_in_", None)
+        model, names = self._train(session), getattr(self, "feature_names_in_", None)
         model.features, model.n_inputs = features, getattr(self, "n_features_in_", 0)
         model.feature_names = None if names is None else names.tolist()
-        timings = session.layout.executor.timings() if journal.listener else []
-        self.run_ = Run(
-            time.time() - journal.began,
-            journal.status.round,
-            session.layout.sizes,
-            journal.history,
-            journal.tree,
-            timings,
-        )
+        self.run_ = session.run()
         self.model_ = model
 
     @property

@@ -12,15 +12,17 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from dsvm.cascade.census import Tally
-from dsvm.cascade.driver import Solution
-from dsvm.cascade.session import Session
-from dsvm.cascade.start import Guess
+from dsvm.cascade import (
+    Guess,
+    Session,
+    Solution,
+    Tally,
+)
 from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.hard_margin import solve_hard_margin
-from dsvm.estimators.svm import REASONS, SVM
+from dsvm.estimators.svm import REASONS, SVM, guesses_of
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Model
 from dsvm.model.pairwise import fit_sigmoid, pairs
@@ -77,10 +79,10 @@ class Classifier(ClassifierMixin, SVM):
 
     def _train(self, session: Session) -> Model:
         model = super()._train(session)
-        model.class_weight = self._class_weights(session.census.tally, np.asarray(model.classes))
+        model.class_weight = self._class_weights(session.statistics.tally, np.asarray(model.classes))
         if self._calibrates:
-            with session.journal.aside("calibrating"):
-                model.sigmoids, stop = self._calibrate(session, model.expansion.kernel, model.guesses())
+            with session.log.aside("calibrating"):
+                model.sigmoids, stop = self._calibrate(session, model.expansion.kernel, guesses_of(model))
             if stop and model.certificate and model.certificate.converged:
                 warnings.warn(f"a calibration fold ended early: {REASONS[stop]}", ConvergenceWarning, stacklevel=4)
                 model.certificate = dataclasses.replace(model.certificate, converged=False)
@@ -93,8 +95,8 @@ class Classifier(ClassifierMixin, SVM):
 
         Each is solved to `tol`, so its held-out rows leave no trace. Also returns why they stopped early, if they did.
         """
-        data, seed = session.layout.data, self.random_state
-        n = 8 * len(within) if within is not None else len(data) if isinstance(data, Block) else data.n_rows
+        seed = self.random_state
+        n = 8 * len(within) if within is not None else session.n_ids
         seed = 0 if seed is None and self.work_dir is not None else seed  # a resumed fit needs the same folds
         fold = check_random_state(seed).permutation(np.resize(np.arange(CALIBRATION_FOLDS, dtype=np.int8), n))
         marks = [np.packbits(fold == k) for k in range(CALIBRATION_FOLDS)]
@@ -103,7 +105,9 @@ class Classifier(ClassifierMixin, SVM):
         problems = folds.problems([self] * CALIBRATION_FOLDS, checked=False)
         solution = self._solve(session, kernel, problems, guesses * CALIBRATION_FOLDS)
         rows: Any = Block.join(folds.held_out(kernel, problems, solution))
-        members = [((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(session.census.tally.classes))]
+        members = [
+            ((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(session.statistics.tally.classes))
+        ]
         both = ((q, i, np.concatenate([members[i], members[j]])) for q, (i, j) in enumerate(pairs(len(members))))
         return np.array(
             [fit_sigmoid(rows.X[at, q], rows.y[at] == i, rows.weight[at]) for q, i, at in both]
@@ -163,7 +167,7 @@ class SVC(Classifier):
         self, session: Session, kernel: Kernel, problems: list[Problem], guesses: list[Guess] | None
     ) -> Solution:
         if math.isinf(self.C):
-            return solve_hard_margin(session, kernel, problems, self._limits(session.journal.began))
+            return solve_hard_margin(session, kernel, problems, self._limits(session.log.began))
         return super()._solve(session, kernel, problems, guesses)
 
 

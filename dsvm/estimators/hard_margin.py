@@ -3,12 +3,11 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
-from dsvm.cascade.certificate import BOUNDED, MASS, NORM
-from dsvm.cascade.driver import Solution
-from dsvm.cascade.session import Session
-from dsvm.cascade.state import Limits
+from dsvm.cascade import (
+    Limits,
+    Session,
+    Solution,
+)
 from dsvm.errors import InputError
 from dsvm.estimators.svm import guesses_after
 from dsvm.kernels.kernel import Kernel
@@ -16,14 +15,6 @@ from dsvm.solver.problem import Problem
 
 RESOLUTION = 1e-4  # a margin thinner than this share of the data's radius counts as none
 GROWTH = 10
-
-
-def _radius(session: Session, kernel: Kernel) -> float:
-    """The root mean square distance of the rows from their centre, in feature space."""
-    rows = np.arange(0, len(session.census.sample), len(session.census.sample) // 256 + 1)
-    A = session.frame(kernel).rows(session.census.sample.X, rows, session.census.sample.ids[rows], np.float64)
-    K = kernel.gram(A, np.arange(len(rows)))[:, : len(rows)]
-    return float(np.sqrt(abs(K.diagonal().mean() - K.mean()))) or 1.0
 
 
 def _with_bound(problem: Problem, C: float) -> Problem:
@@ -35,17 +26,17 @@ def _with_bound(problem: Problem, C: float) -> Problem:
 
 
 def solve_hard_margin(session: Session, kernel: Kernel, problems: list[Problem], limits: Limits) -> Solution:
-    radius = _radius(session, kernel)
+    radius = session.radius(kernel)
     C, guesses, tol = GROWTH / radius**2, None, max(limits.tol, 0.05)
     while True:
         solution = session.solve(
             kernel, [_with_bound(p, C) for p in problems], dataclasses.replace(limits, tol=tol), guesses
         )
         limits = dataclasses.replace(limits, steps=limits.steps - solution.steps.sum())
-        growth = GROWTH if any(found.total(BOUNDED) for found in solution.summaries) else 1
+        growth = GROWTH if any(found.n_bounded for found in solution.summaries) else 1
         for v, found in zip(solution.support, solution.summaries, strict=True):
             # Any feasible β bounds the margin's width by 2 √(βᵀKβ) / Σ|β|.
-            if v.size and (width := 2 * max(found.total(NORM), 0) ** 0.5 / found.total(MASS)) < RESOLUTION * radius:
+            if v.size and (width := 2 * max(found.norm, 0) ** 0.5 / found.mass) < RESOLUTION * radius:
                 raise InputError(
                     f"C=inf asks for a hard margin, but the classes are not separable with this kernel: any margin is "
                     f"narrower than {width:.2g}, under {RESOLUTION:g} of the data's radius. Use a finite C"

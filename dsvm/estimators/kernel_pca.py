@@ -3,7 +3,6 @@
 import time
 import warnings
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from dsvm.cascade.certificate import Certificate
-from dsvm.cascade.executor import Steps
-from dsvm.cascade.pool import Pool
-from dsvm.cascade.rounds import product
-from dsvm.cascade.session import Session
+from dsvm.cascade import (
+    Session,
+)
+from dsvm.certificate import Certificate
 from dsvm.errors import InputError
 from dsvm.estimators import inputs
 from dsvm.estimators.base import KernelMachine
@@ -33,18 +31,6 @@ MOST_PRODUCTS = 300
 MOST_DENSE_ROWS = 4096  # for all the components, whose vectors are as large as the kernel matrix
 ZERO = 1e-12  # of the largest eigenvalue, as in scikit-learn
 ROUNDING = 2e-15  # of the size of the kernel matrix before it is centred
-
-
-def _multiply(pool: Pool, kernel: Kernel, W: Weights, columns: int) -> np.ndarray:
-    results = []
-
-    def routine() -> Steps:
-        results.append((yield from product(pool, kernel, pool.positions, W, columns, SLACK)))
-
-    pool.executor.together([routine()])
-    if not np.abs(results[0]).max() < 1e140:
-        raise kernel.overflow()
-    return results[0]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -81,11 +67,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
 
     def _eigenpairs(self, session: Session, kernel: Kernel, tol: float) -> Eigenpairs:
         """Eigenvalues that are negative, or lost in rounding, are given as zero."""
-        n, frame, journal = session.census.n_rows, session.frame(kernel), session.journal
+        n, log = session.statistics.n_rows, session.log
         if self.n_components is None and n > MOST_DENSE_ROWS:
             raise InputError(f"all the components of {n:,} rows would fill a matrix of {n:,} x {n:,}: set n_components")
         count, rows = min(self.n_components or n, n), np.arange(n)
-        multiply = partial(_multiply, session.layout.fetch(rows, frame, np.float64), kernel.suited_to(frame))
+        multiply = session.multiplier(kernel, SLACK)
 
         def columns(which: np.ndarray) -> np.ndarray:
             return multiply(Weights(which, np.arange(len(which)), np.ones(len(which))), len(which))
@@ -97,15 +83,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
             start = check_random_state(self.random_state or 0).standard_normal((n, block))
             for pairs in krylov_eigenpairs(lambda V: multiply(Weights.dense(V), V.shape[1]), start, count, tol, noise):
                 gap, variance = float(pairs.residuals.max()), float(pairs.values.sum())
-                journal.report("eigenvectors", round=pairs.products, n_support=n, kkt_gap=gap, objective=variance)
-                is_late = self.max_time is not None and time.time() > journal.began + self.max_time
+                log.report("eigenvectors", round=pairs.products, n_support=n, kkt_gap=gap, objective=variance)
+                is_late = self.max_time is not None and time.time() > log.began + self.max_time
                 if is_late or pairs.products >= (self.max_iter or MOST_PRODUCTS):
                     break
         return pairs._replace(values=np.where(pairs.values > max(ZERO * pairs.values[0], noise), pairs.values, 0))
 
     def _train(self, session: Session) -> Model:
-        census, kernel, tol = session.census, self._kernel(session), self.tol or DEFAULT_TOL
-        if census.tally.heaviest != 1 or census.tally.weights.sum() != census.n_rows:
+        data, kernel, tol = session.statistics, self._kernel(session), self.tol or DEFAULT_TOL
+        if data.tally.heaviest != 1 or data.tally.weights.sum() != data.n_rows:
             raise InputError("kernel PCA takes no sample weights")
         with threadpool_limits(1, "blas"):  # its idle threads would spin on the cores that the product needs
             pairs = self._eigenpairs(session, kernel, tol)
@@ -120,16 +106,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
         statistics, W = np.zeros(count, STATISTICS), Weights.dense(vectors * factor)
         statistics["unit"], statistics["norm"] = np.sqrt(values), values
         statistics["objective"], statistics["steps"] = pairs.residuals[:count], pairs.products
-        blocks, ids, _ = collect(session.layout, np.arange(census.n_rows))
+        blocks, ids, _ = collect(session, np.arange(data.n_rows))
         return Model(
             self.type,
             self.parameters(),
-            Expansion(kernel, census.sample.X.shape[1], blocks, W, -pairs.means[:count] * factor),
+            Expansion(kernel, data.sample.X.shape[1], blocks, W, -pairs.means[:count] * factor),
             ids,
             np.zeros(len(ids), np.int32),
             np.zeros(len(W.row), np.int8),
             statistics,
-            census.n_rows,
+            data.n_rows,
             Certificate(gap <= tol, gap, float(values.sum()), None),
         )
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from dsvm.cascade.census import Tally
+from dsvm.cascade import (
+    Tally,
+)
 from dsvm.estimators.svm import SVM
 from dsvm.solver.problem import OneClass, Problem
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from dsvm.cascade.census import Tally
+from dsvm.cascade import (
+    Tally,
+)
 from dsvm.estimators.parameters import RULES
 from dsvm.estimators.svm import SVM
 from dsvm.solver.problem import EpsilonSvr, Huber, NuSvr, Problem

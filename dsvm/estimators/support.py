@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dsvm.cascade.layout import Layout
+from dsvm.cascade import (
+    Session,
+)
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
 
@@ -27,14 +29,14 @@ class Spooled:
         return read_block(self.location)
 
 
-def collect(layout: Layout, positions: np.ndarray) -> tuple[list[Block | Piece], np.ndarray, np.ndarray]:
+def collect(session: Session, positions: np.ndarray) -> tuple[list[Block | Piece], np.ndarray, np.ndarray]:
     """The rows at these positions, with all their ids and labels."""
     blocks: list[Block | Piece] = []
     ids, labels, folder = [np.empty(0, np.int64)], [np.empty(0)], None
-    if not isinstance(layout.data, Block) and len(positions) * layout.census.nbytes > MOST_HELD * layout.census.n_rows:
+    if not session.is_in_memory and len(positions) * session.statistics.nbytes > MOST_HELD * session.statistics.n_rows:
         folder = Location.of(tempfile.mkdtemp(prefix="dsvm-vectors-"))
         weakref.finalize(folder, shutil.rmtree, folder.url, ignore_errors=True)
-    for block in layout.raw_rows(positions):
+    for block in session.rows(positions):
         ids.append(block.ids)
         labels.append(np.asarray(block.y))
         blocks.append(Block(block.X, block.ids))

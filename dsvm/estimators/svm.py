@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from dsvm.cascade.census import Tally
-from dsvm.cascade.certificate import NORM, OBJECTIVE
-from dsvm.cascade.driver import Solution
-from dsvm.cascade.pool import distinct
-from dsvm.cascade.session import Session
-from dsvm.cascade.start import Guess
-from dsvm.cascade.state import Limits
+from dsvm.cascade import (
+    Guess,
+    Limits,
+    Session,
+    Solution,
+    Tally,
+)
 from dsvm.data.blocks import Block
 from dsvm.estimators.base import KernelMachine
 from dsvm.estimators.support import collect
@@ -48,13 +48,13 @@ class Outputs:
         records, intercept, support = [], np.empty(len(which)), [solution.support[q] for q in which]
         for i, q in enumerate(which):
             found = solution.summaries[q]
-            unit, intercept[i], width = problems[q].formulation.scaling(solution.levels[q])
+            unit, intercept[i], width = problems[q].formulation.scaling(solution.intercepts[q])
             free = int(np.count_nonzero(support[i].is_free()))
             records.append(
                 (
                     unit,
-                    found.total(OBJECTIVE),
-                    found.total(NORM),
+                    found.objective,
+                    found.norm,
                     free,
                     support[i].size - free,
                     solution.steps[q],
@@ -78,9 +78,17 @@ def rescaled(guess: Guess, objective: float, norm: float, ratio: float) -> Guess
     return Guess(guess.name, guess.beta * (min(max(best, 1), ratio) if math.isfinite(ratio) and ratio > 0 else 1))
 
 
+def guesses_of(model: Model) -> list[Guess]:
+    """Each problem's β."""
+    W, order = model.expansion.W, model.expansion.W.column.argsort(kind="stable")
+    name, beta = 2 * model.ids[W.row] + model.sides, W.value * model.statistics["unit"][W.column]
+    cuts = W.column[order].searchsorted(np.arange(1, len(model.statistics)))
+    return [Guess(name[part], beta[part]) for part in np.split(order, cuts)]
+
+
 def guesses_after(solution: Solution, ratio: float) -> list[Guess]:
     pairs = zip(solution.support, solution.summaries, strict=True)
-    return [rescaled(Guess(v.name, v.beta), found.total(OBJECTIVE), found.total(NORM), ratio) for v, found in pairs]
+    return [rescaled(Guess(v.name, v.beta), found.objective, found.norm, ratio) for v, found in pairs]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -108,28 +116,28 @@ class SVM(KernelMachine):
             return None
         ratio, records = getattr(self, "C", 1) / old.parameters.get("C", 1), old.statistics
         return [
-            rescaled(guess, r["objective"], r["norm"], ratio) for guess, r in zip(old.guesses(), records, strict=True)
+            rescaled(guess, r["objective"], r["norm"], ratio) for guess, r in zip(guesses_of(old), records, strict=True)
         ]
 
     def _solve(
         self, session: Session, kernel: Kernel, problems: list[Problem], guesses: list[Guess] | None
     ) -> Solution:
-        return session.solve(kernel, problems, self._limits(session.journal.began), guesses)
+        return session.solve(kernel, problems, self._limits(session.log.began), guesses)
 
     def _train(self, session: Session) -> Model:
-        kernel, classes = self._kernel(session), session.layout.classes
-        problems = self._problems(session.census.tally, classes)
+        kernel, classes = self._kernel(session), session.classes
+        problems = self._problems(session.statistics.tally, classes)
         solution = self._solve(session, kernel, problems, self._warm_guesses(classes))
         if solution.stop:
             gap = f"the KKT gap is {solution.certificate.kkt_gap:.3g}, above tol={self.tol:g}"
             warnings.warn(f"Solver terminated early: {REASONS[solution.stop]}; {gap}", ConvergenceWarning, stacklevel=4)
         outputs = Outputs.of(solution, problems, range(len(problems)))
-        positions = distinct(outputs.W.row)
-        blocks, ids, labels = collect(session.layout, positions)
+        positions = np.unique(outputs.W.row)
+        blocks, ids, labels = collect(session, positions)
         W = outputs.W._replace(row=positions.searchsorted(outputs.W.row))
-        expansion = Expansion(kernel, session.census.sample.X.shape[1], blocks, W, outputs.intercept)
+        expansion = Expansion(kernel, session.statistics.sample.X.shape[1], blocks, W, outputs.intercept)
         labels = np.zeros(len(ids), np.int32) if classes is None else labels.astype(np.int32)
-        n_rows = session.census.n_rows
+        n_rows = session.statistics.n_rows
         return Model(
             self.type,
             self.parameters(),

@@ -6,17 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.census import scrambled
-from dsvm.cascade.certificate import Certificate, Summary
-from dsvm.cascade.executor import Task, open_executor
-from dsvm.cascade.journal import Journal
-from dsvm.cascade.layout import Layout
-from dsvm.cascade.partition import labels_of, load
-from dsvm.cascade.start import Guess, guessed
-from dsvm.data.blocks import Block, Source
+from dsvm.cascade import (
+    Guess,
+    Settings,
+    Summary,
+    certificate_of,
+    guessed,
+    labels_of,
+    open_session,
+    scrambled,
+)
+from dsvm.certificate import Certificate
+from dsvm.data.blocks import Block, Source, load
 from dsvm.errors import InputError
 from dsvm.estimators.inputs import with_features
-from dsvm.estimators.svm import SVM
+from dsvm.estimators.svm import SVM, guesses_of
 from dsvm.model.model import Model
 from dsvm.solver.problem import Problem
 
@@ -45,7 +49,7 @@ def _examine(piece: Any, shared: tuple[Model, list[Problem], list[Guess], np.nda
         v = guessed(problem, labels, guesses[q])
         for bound in (v.low, v.high):  # a ν-SVC's coefficients were divided by their unit, and rounded
             np.copyto(v.beta, bound, where=np.abs(v.beta - bound) <= 1e-14 * np.abs(v.beta))
-        v.pull[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
+        v.gradient[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
         summaries.append(Summary.of(v, levels=levels[q]))
         matched += int(np.count_nonzero(v.beta))
     rows = np.isin(block.ids, model.ids).nonzero()[0]
@@ -57,27 +61,22 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
     if not isinstance(estimator, SVM) or estimator.certificate_ is None:
         raise InputError("only a support vector machine that dsvm trained can be verified")
     model, unknown = estimator.model_, Certificate(False, np.inf, np.nan, None)
-    with open_executor(client) as executor:
-        journal, data = Journal(progress), with_features(source, model.features)
-        layout = Layout(executor, data, model.classes is not None, journal, hashed=False)
-        if layout.census.n_rows != model.n_rows:
-            fault = f"the model was trained on {model.n_rows:,} rows, but this data has {layout.census.n_rows:,}"
+    data = with_features(source, model.features)
+    with open_session(data, model.classes is not None, Settings(client, listener=progress)) as session:
+        if session.statistics.n_rows != model.n_rows:
+            fault = f"the model was trained on {model.n_rows:,} rows, but this data has {session.statistics.n_rows:,}"
             return Verdict(unknown, np.nan, [fault])
-        if model.classes is not None and np.asarray(layout.classes).tolist() != model.classes.tolist():
+        if model.classes is not None and np.asarray(session.classes).tolist() != model.classes.tolist():
             return Verdict(unknown, np.nan, ["the data's classes are not the model's"])
-        problems = estimator._problems(layout.census.tally, model.classes)
-        guesses = [guess.ordered() for guess in model.guesses()]
+        problems = estimator._problems(session.statistics.tally, model.classes)
+        guesses = [guess.ordered() for guess in guesses_of(model)]
         middle, width = model.expansion.intercept * model.statistics["unit"], model.statistics["width"]
         levels = np.stack([middle - width, middle + width], axis=1)
-        shared = executor.share((dataclasses.replace(model, recipe=None), problems, guesses, levels))
-        pieces = [data] if isinstance(data, Block) else layout.pieces
-        tasks = [Task("verify", _examine, (piece, shared)) for piece in pieces]
-        summaries, matched, ids, signatures = zip(
-            *executor.run(tasks, journal.counting("verifying", len(tasks))), strict=True
-        )
+        shared = dataclasses.replace(model, recipe=None), problems, guesses, levels
+        summaries, matched, ids, signatures = zip(*session.map_pieces("verifying", _examine, shared), strict=True)
     found = [Summary.join(parts) for parts in zip(*summaries, strict=True)]
     formulations, tol = [problem.formulation for problem in problems], estimator.tol
-    certificate = Certificate.of(found, formulations, tol * (1 + ROUNDING), model.expansion.kernel.is_definite)
+    certificate = certificate_of(found, formulations, tol * (1 + ROUNDING), model.expansion.kernel.is_definite)
     wanted = np.array([f.scaling(s.levels()) for f, s in zip(formulations, found, strict=True)])
     units = model.statistics["unit"]
     errors = np.abs(wanted[:, 1] * wanted[:, 0] - model.expansion.intercept * units)

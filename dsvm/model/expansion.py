@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.locality import Sketch
-from dsvm.cascade.partition import load
-from dsvm.data.blocks import Block, Matrix, Piece, stack
+from dsvm.data.blocks import Block, Matrix, Piece, load, stack
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.threads import team
 

@@ -9,9 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy import sparse
 
-from dsvm.cascade.certificate import Certificate
-from dsvm.cascade.partition import load
-from dsvm.data.blocks import Block, Piece, matrix_bytes
+from dsvm.certificate import Certificate
+from dsvm.data.blocks import Block, Piece, load, matrix_bytes
 from dsvm.data.location import Location
 from dsvm.data.recipe import Recipe
 from dsvm.errors import InputError, RunError

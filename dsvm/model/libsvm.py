@@ -11,8 +11,7 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.census import MOST_CLASSES
-from dsvm.data.blocks import Block
+from dsvm.data.blocks import MOST_CLASSES, Block
 from dsvm.data.location import Location
 from dsvm.data.recipe import Recipe
 from dsvm.data.svmlight import read_svmlight

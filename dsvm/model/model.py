@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dsvm.cascade.certificate import Certificate
-from dsvm.cascade.start import Guess
+from dsvm.certificate import Certificate
 from dsvm.data.blocks import Matrix
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap
@@ -38,7 +37,7 @@ STATISTICS = np.dtype(
     ]
 )
 """One record per output. β = unit x coefficient, and `norm` is βᵀKβ, and `width` is half of the difference between
-the two groups' levels of pull in the ν forms."""
+the two groups' intercepts in the ν forms."""
 
 
 class Interpreter:
@@ -110,13 +109,6 @@ class Model(Interpreter):
         """2 / ‖w‖ in feature space, for each output."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * self.statistics["unit"] / np.sqrt(self.statistics["norm"])
-
-    def guesses(self) -> list[Guess]:
-        """Each problem's β."""
-        W, order = self.expansion.W, self.expansion.W.column.argsort(kind="stable")
-        name, beta = 2 * self.ids[W.row] + self.sides, W.value * self.statistics["unit"][W.column]
-        cuts = W.column[order].searchsorted(np.arange(1, len(self.statistics)))
-        return [Guess(name[part], beta[part]) for part in np.split(order, cuts)]
 
     def values(self, X: Matrix) -> np.ndarray:
         """[row, output] for rows that the recipe has already encoded."""

@@ -15,7 +15,9 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dsvm.cascade.session import Session
+from dsvm.cascade import (
+    Session,
+)
 from dsvm.data.blocks import is_source
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds
@@ -69,7 +71,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
             candidates = self._candidates(session)
             recipe = getattr(X, "recipe", None) if is_source(X) else None
             self._record(candidates, self._try(session, candidates, *self._splits(session, groups), recipe))
-            began = session.journal.began = time.time()
+            began = session.log.began = time.time()
             best.set_params(**self.best_params_)._fit_in(session, features)
         self.best_estimator_, self.refit_time_ = best, time.time() - began
         return self
@@ -97,7 +99,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
     def _splits(self, session: Session, groups: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Each fold's training and test rows, as packed bits."""
         rows: Any = session.labels()
-        y = rows.y if session.layout.classes is None else session.layout.classes[rows.y.astype(int)]
+        y = rows.y if session.classes is None else session.classes[rows.y.astype(int)]
 
         def bits(index: np.ndarray) -> np.ndarray:
             marked = np.zeros(rows.ids[-1] + 1, bool)
@@ -115,7 +117,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         self, session: Session, candidates: list[dict[str, Any]], train: Any, test: Any, recipe: Any
     ) -> list[Trial]:
         folds, trials, lock = Folds(session, train, test), dict[int, Trial](), threading.Lock()
-        count, groups = session.journal.counting("search", len(candidates)), chains(candidates)
+        count, groups = session.log.counting("search", len(candidates)), chains(candidates)
 
         def run(indices: list[int]) -> None:
             own = copy.copy(folds)
@@ -127,7 +129,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
                     count(i, None)
 
         allowed = self.estimator.max_time is None  # an executor has only one deadline
-        session.layout.executor.side_by_side(run, groups, allowed)
+        session.side_by_side(run, groups, allowed)
         return [trials[i] for i in range(len(candidates))]
 
     def _record(self, candidates: list[dict[str, Any]], trials: list[Trial]) -> None:

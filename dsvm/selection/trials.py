@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from dsvm.cascade.start import Guess
+from dsvm.cascade import (
+    Guess,
+)
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.svm import REASONS, SVM, guesses_after
@@ -62,11 +64,11 @@ class Chain:
         began, folds, session = time.time(), self.folds, self.folds.session
         C = estimator.parameters().get("C", 1.0)
         by_fold = [estimator] * len(folds.train)
-        if self.target_is_scaled and (overall := session.census.tally.y.variance):
+        if self.target_is_scaled and (overall := session.statistics.tally.y.variance):
             factors = [(tally.y.variance / overall) ** 0.5 or 1.0 for tally in folds.tallies]
             by_fold = [clone(estimator).set_params(**estimator._for_target_scale(factor)) for factor in factors]
         kernel, problems = estimator._kernel(session), folds.problems(by_fold)
-        session.journal.began = began  # `max_time` is for each candidate
+        session.log.began = began  # `max_time` is for each candidate
         solution = estimator._solve(
             session, kernel, problems, self.last and guesses_after(self.last[0], C / self.last[1])
         )
@@ -76,5 +78,5 @@ class Chain:
         for fold, (bits, rows) in enumerate(zip(folds.train, folds.held_out(kernel, problems, solution), strict=True)):
             guesses = [Guess(v.name, v.beta) for v in solution.support[fold * count : (fold + 1) * count]]
             calibrate = partial(lambda *arguments: estimator._calibrate(*arguments)[0], session, kernel, guesses, bits)
-            scores.append(FoldModel(estimator, session.layout.classes, self.recipe, calibrate).score(self.scorer, rows))
+            scores.append(FoldModel(estimator, session.classes, self.recipe, calibrate).score(self.scorer, rows))
         return Trial(np.array(scores), fitted - began, time.time() - fitted)

@@ -37,7 +37,7 @@ def _largest_whole(A: Rows, budget: Budget) -> int:
 
 
 def solve(node: Node, tol: float) -> None:
-    """Optimise the node's variables until their KKT gap is below `tol`. Updates β and pull."""
+    """Optimise the node's variables until their KKT gap is below `tol`. Updates β and gradient."""
     kernel, A, rows, v, budget = node
     if kernel.is_dear and v.size > _largest_whole(A, budget):
         if not kernel.cache and A.row_cost() * math.log10(max(kkt_gap(v.extremes()) / tol, 1)) > CACHE_CYCLES:
@@ -69,7 +69,7 @@ def _decompose(node: Node, tol: float) -> None:
                 inner = v.take(active)
                 _decompose(node._replace(rows=rows[active], v=inner), max(tol, 0.1 * gap))
                 node.pass_on(active, inner.beta - v.beta[active], rest, tol)
-                v.beta[active], v.pull[active] = inner.beta, inner.pull
+                v.beta[active], v.gradient[active] = inner.beta, inner.gradient
                 if budget.spent == spent:
                     return
                 continue

@@ -45,7 +45,7 @@ class Node(NamedTuple):
         return change
 
     def pass_on(self, moved: np.ndarray, change: np.ndarray, rest: np.ndarray, slack: float) -> None:
-        """Bring the pull of the `rest` up to date with a change of the `moved` variables."""
+        """Bring the gradient of the `rest` up to date with a change of the `moved` variables."""
         if len(rest):
             W = Weights.of(self.rows[moved], change)
-            self.v.pull[rest] -= self.kernel.product(self.A, self.rows[rest], self.A, W, slack=slack)[:, 0]
+            self.v.gradient[rest] -= self.kernel.product(self.A, self.rows[rest], self.A, W, slack=slack)[:, 0]

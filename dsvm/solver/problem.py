@@ -41,7 +41,7 @@ class Formulation:
         return (0.0,)
 
     def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
-        """From each group's level of pull: the model's unit of β, its intercept, and half the levels' difference."""
+        """From each group's intercepts: the model's unit of β, its intercept, and half the levels' difference."""
         first, second = float(levels[0]), float(levels[len(self.sums()) - 1])
         return 1.0, (first + second) / 2, (second - first) / 2
 
@@ -156,5 +156,5 @@ class Problem:
             at = slice(side, None, step)
             v.key[at], v.name[at] = 2 * rows + (2 * labels.first + side), 2 * labels.ids[rows] + side
             v.target[at], v.low[at], v.high[at], v.group[at], v.ridge[at] = terms
-        v.pull[:] = v.target
+        v.gradient[:] = v.target
         return v

@@ -10,20 +10,20 @@ from dsvm.kernels.table import add_rows
 from dsvm.solver.variables import Variables
 from dsvm.threads import scratch
 
-BARRED = 1e30  # added to a pull to keep its variable from being chosen; finite, so that it can carry a tag
+BARRED = 1e30  # added to a gradient to keep its variable from being chosen; finite, so that it can carry a tag
 FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
 
 
 def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: int) -> tuple[np.ndarray, int]:
     """Optimise `v[where]`, whose Gram matrix is K's leading square, until their gap is below `tol`.
 
-    A place where `where` is -1 is left out. Updates β and pull, and returns each place's change of β and the steps.
+    A place where `where` is -1 is left out. Updates β and gradient, and returns each place's change of β and the steps.
     """
     stride, beta = padded(len(where), K.dtype), v.beta[where]
     steps = _smo(K.reshape(-1), K.shape[1], stride, v, where, beta, scratch("smo", 6 * stride, K.dtype), tol, max_steps)
     change, at = beta - v.beta[where], (where >= 0).nonzero()[0]
     moved = change.nonzero()[0]
-    v.pull[where[at]] -= (add_rows(K, moved, change[moved], 0, len(where)) + v.ridge[where] * change)[at]
+    v.gradient[where[at]] -= (add_rows(K, moved, change[moved], 0, len(where)) + v.ridge[where] * change)[at]
     v.beta[where[at]] = beta[at]
     return change, steps
 
@@ -32,21 +32,21 @@ def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: i
 def _smo(
     K: Any, pitch: int, stride: int, v: Variables, where: Any, beta: Any, work: Any, tol: float, max_steps: int
 ) -> int:
-    """`work` holds rows of `stride`: pull, diagonal, and for each group the bars on rising and on falling."""
+    """`work` holds rows of `stride`: gradient, diagonal, and for each group the bars on rising and on falling."""
     n, size, groups = lanes(K), len(where), 1
-    first = second = 0.0  # a pull from each group is subtracted, which leaves the digits for the differences
+    first = second = 0.0  # a gradient from each group is subtracted, which leaves the digits for the differences
     for t in range(size):
         if v.group[where[t]]:
             groups = 2
         if v.low[where[t]] < beta[t] < v.high[where[t]]:
-            first, second = (first, v.pull[where[t]]) if v.group[where[t]] else (v.pull[where[t]], second)
+            first, second = (first, v.gradient[where[t]]) if v.group[where[t]] else (v.gradient[where[t]], second)
     for t in range(stride):
         work[t] = work[stride + t] = 0
         for row in range(2, 6):
             work[row * stride + t] = BARRED
         if t < size and where[t] >= 0:
             i = where[t]
-            work[t], work[stride + t] = v.pull[i] - (second if v.group[i] else first), K[t * pitch + t] + v.ridge[i]
+            work[t], work[stride + t] = v.gradient[i] - (second if v.group[i] else first), K[t * pitch + t] + v.ridge[i]
             bars = (2 + 2 * v.group[i]) * stride + t
             work[bars], work[bars + stride] = BARRED * (beta[t] >= v.high[i]), BARRED * (beta[t] <= v.low[i])
     i = j = steps = settled = group = 0
@@ -56,9 +56,9 @@ def _smo(
             group, base, other_base = 1 - group, other_base, base
         rise, fall, best = (2 + 2 * group) * stride, (3 + 2 * group) * stride, full(K, -BARRED)
         for t in range(0, stride, n):
-            pull = load(work, t) - (load(K, i * pitch + t) - load(K, j * pitch + t)) * move
-            store(work, t, pull)
-            best = larger(best, tag(pull - base - load(work, rise + t), t))
+            gradient = load(work, t) - (load(K, i * pitch + t) - load(K, j * pitch + t)) * move
+            store(work, t, gradient)
+            best = larger(best, tag(gradient - base - load(work, rise + t), t))
         move, settled, i = 0.0, settled + 1, min(index_of(largest(best)), size - 1)
         if work[rise + i]:
             continue

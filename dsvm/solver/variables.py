@@ -2,8 +2,9 @@
 
     minimise ½ βᵀ(K + diag ridge)β - targetᵀβ    subject to    low ≤ β ≤ high,    Σβ fixed within each group.
 
-`pull` is minus the gradient. A variable that can rise and one that can fall, in the same group, violate the KKT
-conditions when the first has the larger pull; the largest such difference is the KKT gap, LIBSVM's m - M.
+`gradient` is that of the maximised dual, target - (K + diag ridge)β.
+A variable that can rise and one that can fall, in the same group, violate the KKT
+conditions when the first has the larger gradient; the largest such difference is the KKT gap, LIBSVM's m - M.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ class Variables(NamedTuple):
     ridge: np.ndarray
     target: np.ndarray
     beta: np.ndarray
-    pull: np.ndarray
+    gradient: np.ndarray
 
     @property
     def size(self) -> int:
@@ -42,13 +43,13 @@ class Variables(NamedTuple):
 
     def essentials(self, where: Any) -> tuple[np.ndarray, ...]:
         """Only what a solver reads, to send."""
-        return tuple(c[where] for c in (self.group, self.low, self.high, self.ridge, self.beta, self.pull))
+        return tuple(c[where] for c in (self.group, self.low, self.high, self.ridge, self.beta, self.gradient))
 
     @staticmethod
-    def anonymous(group: Any, low: Any, high: Any, ridge: Any, beta: Any, pull: Any) -> "Variables":
-        """From `essentials`, with its own β and pull."""
+    def anonymous(group: Any, low: Any, high: Any, ridge: Any, beta: Any, gradient: Any) -> "Variables":
+        """From `essentials`, with its own β and gradient."""
         key = np.arange(len(group))
-        return Variables(key, key, group, low, high, ridge, np.zeros(len(key)), beta.copy(), pull.copy())
+        return Variables(key, key, group, low, high, ridge, np.zeros(len(key)), beta.copy(), gradient.copy())
 
     def support(self) -> "Variables":
         return self.take(self.beta.nonzero()[0])
@@ -58,18 +59,18 @@ class Variables(NamedTuple):
 
     def objective(self) -> float:
         """These variables' share of the maximised dual."""
-        return float((self.beta * (self.target + self.pull)).sum() / 2)
+        return float((self.beta * (self.target + self.gradient)).sum() / 2)
 
     def extremes(self, shift: Any = None) -> np.ndarray:
-        """[m, -M] for each group, so that parts combine by their maximum; `shift` widens each pull both ways."""
+        """[m, -M] for each group, so that parts combine by their maximum; `shift` widens each gradient both ways."""
         out = np.full((GROUPS, 2), -np.inf)
-        _extremes(self.pull, self.beta, self.low, self.high, self.group, _NO_SHIFT if shift is None else shift, out)
+        _extremes(self.gradient, self.beta, self.low, self.high, self.group, _NO_SHIFT if shift is None else shift, out)
         return out
 
     def violations(self, extremes: np.ndarray) -> np.ndarray:
         """[by rising, by falling] x variable: how far each is beyond the opposite extreme of its group."""
         out = np.empty((2, self.size))
-        _violations(self.pull, self.beta, self.low, self.high, self.group, extremes, out)
+        _violations(self.gradient, self.beta, self.low, self.high, self.group, extremes, out)
         return out
 
 
@@ -84,14 +85,14 @@ def kkt_gap(extremes: np.ndarray) -> float:
 
 
 @bare
-def _extremes(pull: Any, beta: Any, low: Any, high: Any, group: Any, shift: Any, out: Any) -> None:
+def _extremes(gradient: Any, beta: Any, low: Any, high: Any, group: Any, shift: Any, out: Any) -> None:
     up = down = other_up = other_down = -np.inf
     total = 0.0
-    for i in range(len(pull)):
+    for i in range(len(gradient)):
         extra = shift[i] if len(shift) else 0.0
-        rise = pull[i] + extra if beta[i] < high[i] else -np.inf
-        fall = extra - pull[i] if beta[i] > low[i] else -np.inf
-        total += pull[i] * 0.0
+        rise = gradient[i] + extra if beta[i] < high[i] else -np.inf
+        fall = extra - gradient[i] if beta[i] > low[i] else -np.inf
+        total += gradient[i] * 0.0
         if group[i]:
             other_up, other_down = max(other_up, rise), max(other_down, fall)
         else:
@@ -100,8 +101,8 @@ def _extremes(pull: Any, beta: Any, low: Any, high: Any, group: Any, shift: Any,
 
 
 @bare
-def _violations(pull: Any, beta: Any, low: Any, high: Any, group: Any, extremes: Any, out: Any) -> None:
+def _violations(gradient: Any, beta: Any, low: Any, high: Any, group: Any, extremes: Any, out: Any) -> None:
     up, down, other_up, other_down = extremes[0, 0], extremes[0, 1], extremes[1, 0], extremes[1, 1]
-    for i in range(len(pull)):
-        out[0, i] = pull[i] + (other_down if group[i] else down) if beta[i] < high[i] else -np.inf
-        out[1, i] = (other_up if group[i] else up) - pull[i] if beta[i] > low[i] else -np.inf
+    for i in range(len(gradient)):
+        out[0, i] = gradient[i] + (other_down if group[i] else down) if beta[i] < high[i] else -np.inf
+        out[1, i] = (other_up if group[i] else up) - gradient[i] if beta[i] > low[i] else -np.inf

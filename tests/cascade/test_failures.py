@@ -61,7 +61,7 @@ def test_a_worker_is_killed(phase, kind, own_client, undisturbed, tmp_path, monk
         pids = own_client.run(os.getpid)
         os.kill(pids[max(pids, key=lambda worker: len(held.get(worker, ())))], signal.SIGKILL)
 
-    monkeypatch.setattr("dsvm.cascade.plan.ROOT_ROWS", 1000)
+    monkeypatch.setattr("dsvm.planner.cascade.ROOT_ROWS", 1000)
     data = {
         "numpy": X,
         "dask": da.from_array(X, (500, 6)),
@@ -137,7 +137,7 @@ def test_two_runs_cannot_share_a_folder(remote, tmp_path, s3):
 
 
 def test_workers_must_match_and_see_the_data(client, monkeypatch, tmp_path):
-    from dsvm.cascade.cluster import ClusterExecutor
+    from dsvm.runtime.cluster import ClusterExecutor
 
     with pytest.raises(dsvm.InputError, match="cannot see"):
         ClusterExecutor(client).check_paths([Location.of(tmp_path / "elsewhere")])

@@ -11,15 +11,16 @@ from clusters import local_client
 from oracle import binary_kkt, blobs
 
 import dsvm
-from dsvm.cascade import executor, sweep
-from dsvm.cascade.executor import Executor
-from dsvm.cascade.partition import Stored
-from dsvm.cascade.plan import Plan, task_bytes
+from dsvm.cascade import sweep
 from dsvm.data.block_files import write_block
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
+from dsvm.partitions.partition import Stored
+from dsvm.planner.cascade import Plan, task_bytes
+from dsvm.runtime import executor
+from dsvm.runtime.executor import Executor
 from dsvm.solver.problem import CSvc, Problem
 
 X, y = blobs(3000, 6, spread=0.6)
@@ -58,9 +59,9 @@ def test_lazy_containers(kind, partitioning, where, store, client, optimum):
 
 @pytest.mark.parametrize("where", ["threads", "cluster"])
 def test_little_memory_means_blocks_everywhere(where, store, client, optimum, monkeypatch, tmp_path):
-    for kind in (Executor, dsvm.cascade.cluster.ClusterExecutor):
+    for kind in (Executor, dsvm.runtime.cluster.ClusterExecutor):
         monkeypatch.setattr(kind, "memory", lambda _: (8e5, 1e5))
-    monkeypatch.setattr("dsvm.cascade.plan.LARGEST_MESSAGE", 3e4)
+    monkeypatch.setattr("dsvm.planner.cascade.LARGEST_MESSAGE", 3e4)
     monkeypatch.setattr("dsvm.estimators.support.MOST_HELD", 1000)
     model = dsvm.SVC().fit(*store, client=client if where == "cluster" else False)
     assert max(model.run_.partitions) < 500 and not isinstance(model.model_.expansion.blocks[0], Block)

@@ -79,7 +79,7 @@ def test_fitted_attributes(form, container):
 def test_random_problems(seed, monkeypatch):
     """Small caps make these small problems take every path: working sets, merges, feedback and a capped root."""
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("dsvm.cascade.plan.ROOT_ROWS", int(rng.choice([64, 200, 10_000])))
+    monkeypatch.setattr("dsvm.planner.cascade.ROOT_ROWS", int(rng.choice([64, 200, 10_000])))
     monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", int(rng.choice([48, 1024])))
     X, y = blobs(int(rng.integers(20, 700)), int(rng.integers(2, 12)), seed=seed, spread=rng.uniform(0.2, 1.5))
     options = {"kernel": str(rng.choice(["linear", "poly", "rbf"])), "C": 10 ** rng.uniform(-2, 1), "coef0": 1.0}
@@ -138,7 +138,7 @@ def test_infeasible_nu_names_the_largest_that_works():
 @pytest.fixture
 def caches(monkeypatch):
     """Small caps make a thousand wide rows enough for a cache. Lists the kernels that got one."""
-    monkeypatch.setattr("dsvm.cascade.layout.LEAF_ROWS", 100)
+    monkeypatch.setattr("dsvm.partitions.layout.LEAF_ROWS", 100)
     for module in ("decomposition", "growth"):
         monkeypatch.setattr(f"dsvm.solver.{module}.BLOCK", 48)
     monkeypatch.setattr("dsvm.solver.growth.FEW", 16)

@@ -4,8 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from dsvm.cascade.locality import Sketch
 from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Weights
 from dsvm.threads import Team
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dsvm.cascade.executor import Executor, Ref, Task
 from dsvm.kernels.rows import Rows, Weights, join
+from dsvm.runtime.executor import Executor, Ref, Task
 
 Part = list[Any]  # [shard, rows of it or None], or [partition, rows of it, frame, type]. Dask looks into lists
 Selection = list[Part]

@@ -19,11 +19,11 @@ import distributed
 from distributed.worker import thread_state
 
 import dsvm
-from dsvm.cascade.executor import Executor, Lost, Ref, Task, Timing
 from dsvm.errors import InputError, RunError
+from dsvm.runtime.executor import Executor, Lost, Ref, Task, Timing
 from dsvm.threads import Team, team
 
-log = logging.getLogger("dsvm")
+logger = logging.getLogger("dsvm")
 WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
 SIDE_BY_SIDE = 4  # drivers that may feed the cluster at once
 BATCHING_SECONDS = 1e-3  # for which Dask may hold a message back. Its default of 10 ms would be paid in every round
@@ -72,7 +72,7 @@ class ClusterExecutor(Executor):
         super().__init__(SIDE_BY_SIDE)
         self.client, self.token, self.deadline, self.began = client, uuid.uuid4().hex[:12], math.inf, time.time()
         if not client.nthreads():
-            log.warning("waiting for a worker to join the cluster")
+            logger.warning("waiting for a worker to join the cluster")
         self._threads = client.nthreads()
         if not self._threads:
             waiting = client.submit(int, key=f"dsvm-wait-{self.token}")  # an adaptive cluster grows only for tasks

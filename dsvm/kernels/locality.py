@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.data.blocks import Block
 from dsvm.jit import bare
 from dsvm.threads import team
 
@@ -92,37 +91,3 @@ def _arrange(Z: Any, order: Any, start: int, stop: int, smallest: int, sums: Any
             cells[min(count, len(cells) - 1)], count = start, min(count + 1, len(cells))
             start, depth = stop, depth - 1
     return count
-
-
-@dataclass(frozen=True)
-class Split:
-    """The top of such a tree, learnt from a sample, which routes rows to regions.
-
-    It splits at the mean, not the median: a median would cut through the equal values of a one-hot column at random.
-    """
-
-    column: int = 0
-    threshold: float = 0.0
-    children: tuple["Split", ...] = ()
-
-    @classmethod
-    def learn(cls, Z: np.ndarray, regions: int) -> "Split":
-        if regions == 1 or len(Z) < 2:
-            return cls()
-        with np.errstate(all="ignore"):
-            column = int(Z.var(axis=0).argmax())
-            left = Z[:, column] < (threshold := float(Z[:, column].mean()))
-        if left.all() or not left.any():
-            return cls()
-        share = min(max(round(regions * left.mean()), 1), regions - 1)
-        return cls(column, threshold, (cls.learn(Z[left], share), cls.learn(Z[~left], regions - share)))
-
-    def route(self, Z: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-        """The `rows` of each region."""
-        if not self.children:
-            return [rows]
-        left = Z[rows, self.column] < self.threshold
-        return self.children[0].route(Z, rows[left]) + self.children[1].route(Z, rows[~left])
-
-    def deal(self, sketch: Sketch, block: Block) -> list[Block]:
-        return [block.take(rows) for rows in self.route(sketch.of(block.X), np.arange(len(block)))]

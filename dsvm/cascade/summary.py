@@ -2,44 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dsvm.certificate import Certificate
 from dsvm.jit import bare
 from dsvm.solver.problem import Formulation
 from dsvm.solver.variables import GROUPS, Variables, kkt_gap
 
-SUM, MASS, FREE, FREE_PULL, BOUNDED, OUTSIDE, OBJECTIVE, NORM, FREE_ERROR, SLACK = range(10)
+SUM, MASS, FREE, FREE_GRADIENT, BOUNDED, OUTSIDE, OBJECTIVE, NORM, FREE_ERROR, SLACK = range(10)
 NO_LEVELS = np.zeros(GROUPS)
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """`converged`: the bounds and sums hold, and the KKT gap over every training row is at most `tol`, in float64.
-
-    With a kernel that is not positive definite this proves stationarity only, and there is no duality gap. When a time
-    limit left no room to measure them, the gap is infinite and the objective NaN.
-    """
-
-    converged: bool
-    kkt_gap: float
-    dual_objective: float
-    relative_duality_gap: float | None
-
-    @classmethod
-    def of(
-        cls, found: Sequence["Summary"], formulations: Sequence[Formulation], tol: float, definite: bool
-    ) -> "Certificate":
-        gap, dual, slack = (
-            max(s.gap for s in found),
-            sum(s.total(OBJECTIVE) for s in found),
-            sum(s.total(SLACK) for s in found),
-        )
-        feasible = all(s.is_feasible(f) for s, f in zip(found, formulations, strict=True))
-        relative = slack / abs(dual + slack) if dual + slack else 0.0
-        return cls(bool(gap <= tol and feasible), gap, dual, relative if definite and math.isfinite(relative) else None)
 
 
 class Summary(NamedTuple):
@@ -76,16 +49,35 @@ class Summary(NamedTuple):
         return float(self.totals[0, what] + self.totals[1, what])
 
     @property
+    def objective(self) -> float:
+        """The maximised dual."""
+        return self.total(OBJECTIVE)
+
+    @property
+    def norm(self) -> float:
+        """βᵀKβ."""
+        return self.total(NORM)
+
+    @property
+    def mass(self) -> float:
+        """Σ|β|."""
+        return self.total(MASS)
+
+    @property
+    def n_bounded(self) -> int:
+        return int(self.total(BOUNDED))
+
+    @property
     def error(self) -> float:
-        """The mean bound on the rounding error of a free variable's pull."""
+        """The mean bound on the rounding error of a free variable's gradient."""
         return self.total(FREE_ERROR) / max(self.total(FREE), 1)
 
     def levels(self) -> np.ndarray:
-        """Each group's multiplier, as in LIBSVM: the free variables' mean pull, else the middle of what is allowed."""
+        """For each group, as in LIBSVM: the free variables' mean gradient, else the middle of what is allowed."""
         levels = np.zeros(GROUPS)
         for group, ((up, down), totals) in enumerate(zip(self.extremes.tolist(), self.totals.tolist(), strict=True)):
             ends = [end for end in (up, -down) if math.isfinite(end)]
-            levels[group] = totals[FREE_PULL] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
+            levels[group] = totals[FREE_GRADIENT] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
         return levels
 
     def is_feasible(self, formulation: Formulation) -> bool:
@@ -93,12 +85,25 @@ class Summary(NamedTuple):
         return not self.total(OUTSIDE) and all(abs(got[SUM] - wanted) <= 1e-9 * got[MASS] for got, wanted in pairs)
 
 
+def certificate_of(
+    found: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool
+) -> Certificate:
+    gap = max(s.gap for s in found)
+    dual = sum(s.total(OBJECTIVE) for s in found)
+    slack = sum(s.total(SLACK) for s in found)
+    feasible = all(s.is_feasible(f) for s, f in zip(found, formulations, strict=True))
+    relative = slack / abs(dual + slack) if dual + slack else 0.0
+    return Certificate(
+        bool(gap <= tol and feasible), gap, dual, relative if definite and math.isfinite(relative) else None
+    )
+
+
 @bare
 def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
     """SLACK is primal - dual: what each variable gains by its best move, with its group's sum priced at its level."""
     for i in range(len(v.beta)):
         beta, group, low, high = v.beta[i], v.group[i], v.low[i], v.high[i]
-        excess = v.pull[i] - levels[group]
+        excess = v.gradient[i] - levels[group]
         move = high - beta if excess > 0 else low - beta
         if v.ridge[i]:
             move = min(max(excess / v.ridge[i], low - beta), high - beta)
@@ -106,12 +111,12 @@ def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
             out[group, SLACK] += move * (excess - v.ridge[i] * move / 2) if v.ridge[i] else move * excess
         if low < beta < high:
             out[group, FREE] += 1
-            out[group, FREE_PULL] += v.pull[i]
+            out[group, FREE_GRADIENT] += v.gradient[i]
         elif beta:
             out[group, BOUNDED] += 1
             out[group, OUTSIDE] += not low <= beta <= high
         if beta:
             out[group, SUM] += beta
             out[group, MASS] += abs(beta)
-            out[group, OBJECTIVE] += beta * (v.target[i] + v.pull[i]) / 2
-            out[group, NORM] += beta * (v.target[i] - v.pull[i] - v.ridge[i] * beta)
+            out[group, OBJECTIVE] += beta * (v.target[i] + v.gradient[i]) / 2
+            out[group, NORM] += beta * (v.target[i] - v.gradient[i] - v.ridge[i] * beta)

@@ -153,7 +153,7 @@ def find_client(client: Any) -> Any:
     """The client to use: the one given, or the active one. Inside a Dask task there is none, so it cannot deadlock."""
     if client is not None or "distributed" not in sys.modules:
         return client or None
-    from dsvm.cascade.cluster import active_client
+    from dsvm.runtime.cluster import active_client
 
     return active_client()
 
@@ -161,7 +161,7 @@ def find_client(client: Any) -> Any:
 @contextmanager
 def open_executor(client: Any = None, n_jobs: int | None = None) -> Iterator[Executor]:
     if client := find_client(client):
-        from dsvm.cascade.cluster import ClusterExecutor
+        from dsvm.runtime.cluster import ClusterExecutor
 
         with ClusterExecutor(client).working() as executor:
             yield executor

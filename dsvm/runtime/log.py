@@ -28,7 +28,7 @@ class Status(NamedTuple):
         return "  ".join(parts + [f"KKT gap {self.kkt_gap:.3g}"] * math.isfinite(self.kkt_gap))
 
 
-class Node(NamedTuple):
+class TreeNode(NamedTuple):
     """A node of the cascade tree, summed over the problems. It covers the partitions from `first` up to `last`."""
 
     level: int
@@ -39,11 +39,11 @@ class Node(NamedTuple):
 
 
 @dataclass
-class Journal:
+class RunLog:
     listener: Callable[[Status], None] | None = None
     status: Status = Status("reading")
     history: list[Status] = field(default_factory=list)  # the gap and the objective after each round and each sweep
-    tree: list[Node] = field(default_factory=list)
+    tree: list[TreeNode] = field(default_factory=list)
     began: float = field(default_factory=time.time)
     label: str = ""
 

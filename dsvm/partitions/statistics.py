@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.data.blocks import Block, matrix_bytes
+from dsvm.data.blocks import MOST_CLASSES, Block, matrix_bytes
 from dsvm.errors import InputError
 from dsvm.jit import compiled, reordered
 from dsvm.threads import team
 
-MOST_CLASSES = 1000
 SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8e6
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -131,7 +130,7 @@ def _checked(classes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Census:
+class DataStatistics:
     n_rows: int
     nbytes: int
     entries: Moments  # of all the cells of X
@@ -140,7 +139,7 @@ class Census:
     digest: int
 
     @classmethod
-    def of(cls, block: Block, n_rows: int, classify: bool, hashed: bool) -> "Census":
+    def of(cls, block: Block, n_rows: int, classify: bool, hashed: bool) -> "DataStatistics":
         """Count one block of a data set that has about `n_rows` in all."""
         X, n = block.X, len(block)
         values = X.data if sparse.issparse(X) else X.reshape(-1)
@@ -157,7 +156,7 @@ class Census:
         return cls(n, matrix_bytes(X), entries, tally, sample, digest(block) if hashed else 0)
 
     @classmethod
-    def total(cls, parts: Sequence["Census"]) -> "Census":
+    def total(cls, parts: Sequence["DataStatistics"]) -> "DataStatistics":
         return cls(
             sum(part.n_rows for part in parts),
             sum(part.nbytes for part in parts),

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dsvm.cascade.locality import Sketch
-from dsvm.data.blocks import Block, Piece
+from dsvm.data.blocks import Block, Piece, load
 from dsvm.data.location import Location
 from dsvm.kernels.frame import Frame
+from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows
 from dsvm.solver.problem import Labels
 
@@ -78,7 +78,3 @@ class Stored:
 def hold(block: Block | Piece, sketch: Sketch | None, classes: np.ndarray | None, first: int) -> Held:
     block = load(block)
     return Held.of(block, sketch.order(block.X) if sketch else np.arange(len(block)), classes, first)
-
-
-def load(piece: Block | Piece) -> Block:
-    return piece if isinstance(piece, Block) else piece.load()

@@ -9,28 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from dsvm.cascade.census import Census, Tally
-from dsvm.cascade.executor import Executor, Ref, Task
-from dsvm.cascade.journal import Journal
-from dsvm.cascade.locality import Sketch
-from dsvm.cascade.partition import Held, Stored, hold, load
-from dsvm.cascade.plan import CACHE_SHARE, LEAF_ROWS, Plan
-from dsvm.cascade.pool import Pool, spans
-from dsvm.cascade.shuffle import Shuffle
-from dsvm.data.blocks import Block, Source
+from dsvm.data.blocks import Block, Source, load
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.kernels.cache import LARGEST_CACHE
 from dsvm.kernels.frame import Frame
 from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.locality import Sketch
+from dsvm.partitions.partition import Held, Stored, hold
+from dsvm.partitions.pool import Pool, spans
+from dsvm.partitions.shuffle import Shuffle
+from dsvm.partitions.statistics import DataStatistics, Tally
+from dsvm.planner.cascade import CACHE_SHARE, LEAF_ROWS, Plan
+from dsvm.runtime.executor import Executor, Ref, Task
+from dsvm.runtime.log import RunLog
 from dsvm.solver.problem import is_marked
 from dsvm.threads import usable_cores
 
 SMALL_BYTES, SMALL_PARTITIONS = 32e6, 8  # workers copy such data whole, which takes fewer tasks than cutting rows out
 
 
-def _count(piece: Any, *arguments: Any) -> Census:
-    return Census.of(load(piece), *arguments)
+def _count(piece: Any, *arguments: Any) -> DataStatistics:
+    return DataStatistics.of(load(piece), *arguments)
 
 
 def _raw(partition: Any, where: np.ndarray) -> Block:
@@ -46,26 +46,24 @@ def _tally(partition: Any, folds: Sequence[np.ndarray], classify: bool) -> list[
 class Layout:
     """Counting happens at once; `divide` then makes the partitions."""
 
-    def __init__(
-        self, executor: Executor, data: Block | Source, classify: bool, journal: Journal, hashed: bool
-    ) -> None:
-        self.executor, self.data, self.journal = executor, data, journal
+    def __init__(self, executor: Executor, data: Block | Source, classify: bool, log: RunLog, hashed: bool) -> None:
+        self.executor, self.data, self.log = executor, data, log
         self.task_memory, self.total_memory = executor.memory()
         if isinstance(data, Block):
-            self.census = Census.of(data, len(data), classify, hashed)
+            self.statistics = DataStatistics.of(data, len(data), classify, hashed)
         else:
             executor.check_paths(data.paths)
             self.pieces = self._pieces(min(self.task_memory / 8, 32e6))
             expected = getattr(data, "n_expected", 0) or max(data.n_rows, 1)
             tasks = [Task("read", _count, (piece, expected, classify, hashed)) for piece in self.pieces]
-            parts = executor.run(tasks, journal.counting("reading", len(tasks)))
+            parts = executor.run(tasks, log.counting("reading", len(tasks)))
             if not any(part.n_rows for part in parts):
                 raise InputError("there are no rows to train on")
-            self.census, self.piece_sizes = Census.total(parts), [part.n_rows for part in parts]
-        if not self.census.tally.counts.sum():
+            self.statistics, self.piece_sizes = DataStatistics.total(parts), [part.n_rows for part in parts]
+        if not self.statistics.tally.counts.sum():
             raise InputError("every sample weight is zero, so there are no rows to train on")
-        self.classes = self.census.tally.classes if classify else None
-        self.fingerprint = f"{self.census.digest:016x}-{self.census.n_rows}x{self.census.sample.X.shape[1]}"
+        self.classes = self.statistics.tally.classes if classify else None
+        self.fingerprint = f"{self.statistics.digest:016x}-{self.statistics.n_rows}x{self.statistics.sample.X.shape[1]}"
         self.partitions: list[Ref] = []
         self.sharers = 1  # solves that may hold a cache at once
         self._divide: Callable[[], tuple[list[Ref], list[int]]]
@@ -75,7 +73,7 @@ class Layout:
         return [self.executor.adopt(piece) for piece in self.data.pieces(int(max_bytes))]
 
     def plan(self, frame: Frame) -> Plan:
-        stored = self.census.nbytes / self.census.n_rows
+        stored = self.statistics.nbytes / self.statistics.n_rows
         return Plan(
             self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64), self.executor.workers == 1
         )
@@ -91,8 +89,8 @@ class Layout:
 
         A cascade computes about three times as many, which more than two workers make up for.
         """
-        is_one_pair = len(self.census.tally.counts) <= 2 and self.executor.workers <= 2
-        fits = is_one_pair and LEAF_ROWS < self.census.n_rows < self._cache_room() ** 0.5
+        is_one_pair = len(self.statistics.tally.counts) <= 2 and self.executor.workers <= 2
+        fits = is_one_pair and LEAF_ROWS < self.statistics.n_rows < self._cache_room() ** 0.5
         return fits and kernel.suited_to(frame).is_dear
 
     def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
@@ -104,33 +102,33 @@ class Layout:
         self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"
     ) -> None:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
-        census, plan, counts = self.census, self.plan(frame), np.sort(self.census.tally.counts)
+        statistics, plan, counts = self.statistics, self.plan(frame), np.sort(self.statistics.tally.counts)
         columns = copies * max(len(counts) - 1, 1)
         if wanted is None:
             wanted = 1 if self._is_one_node(kernel, frame) else plan.leaves(int(counts[-2:].sum()), frame.entry_cycles)
-        count = max(wanted, -(-census.n_rows // plan.partition_rows(columns)))
-        count = min(count, census.n_rows)
-        fits = census.nbytes + census.n_rows * (plan.row_bytes + 64) < self.total_memory
+        count = max(wanted, -(-statistics.n_rows // plan.partition_rows(columns)))
+        count = min(count, statistics.n_rows)
+        fits = statistics.nbytes + statistics.n_rows * (plan.row_bytes + 64) < self.total_memory
         if isinstance(self.data, Block):
             self._divide = partial(self._place, self.data, count, by_locality)
         elif not by_locality:
             self._divide = self._in_place
         else:
             shuffle = Shuffle(
-                self.executor, self.pieces, census.sample, self.classes, count, plan.partition_rows(columns)
+                self.executor, self.pieces, statistics.sample, self.classes, count, plan.partition_rows(columns)
             )
             self._divide = shuffle.into_memory
             if work.location or (not fits and (self.data.paths or self.executor.is_local)):
                 folder, counting = (
                     work.folder() / f"partitions-{self.fingerprint}",
-                    partial(self.journal.counting, "partitioning"),
+                    partial(self.log.counting, "partitioning"),
                 )
-                self._divide = partial(shuffle.into_zarr, folder, census.nbytes + 24 * census.n_rows, counting)
+                self._divide = partial(shuffle.into_zarr, folder, statistics.nbytes + 24 * statistics.n_rows, counting)
         self._fits = fits
         self.rebuild()
 
     def rebuild(self) -> None:
-        self.journal.report("partitioning")
+        self.log.report("partitioning")
         self.partitions, sizes = self._divide()
         if self._fits and isinstance(self.partitions[0], Stored):
             self.partitions = self.executor.start([Task("partition", Stored.open, (p,), True) for p in self.partitions])
@@ -144,7 +142,7 @@ class Layout:
     def _place(self, block: Block, count: int, by_locality: bool) -> tuple[list[Ref], list[int]]:
         n = len(block)
         order = (
-            Sketch.learn(self.census.sample.X).order(block.X)
+            Sketch.learn(self.statistics.sample.X).order(block.X)
             if by_locality and (count > 1 or n > 1000)
             else np.arange(n)
         )
@@ -166,7 +164,7 @@ class Layout:
         """The rows at some sorted, distinct positions. They are copied if that fits, and saves reading or sending."""
         executor, row_bytes = self.executor, frame.row_bytes(dtype)
         most_rows = int(self.plan(frame).message_bytes // row_bytes) + 1
-        is_small = self.census.nbytes < SMALL_BYTES and len(self.partitions) <= SMALL_PARTITIONS
+        is_small = self.statistics.nbytes < SMALL_BYTES and len(self.partitions) <= SMALL_PARTITIONS
         is_at_hand = executor.workers == 1 or (is_small and self._is_held)
         pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (frame, dtype), is_at_hand)
         if (is_at_hand and self._is_held) or not 0 < len(positions) * row_bytes < self.total_memory / 2:
@@ -178,7 +176,7 @@ class Layout:
         hit, waiting, size = list(spans(positions, self.starts)), [], 0.0
         for k, (i, at) in enumerate(hit):
             waiting.append(Task("gather", _raw, (self.partitions[i], positions[at] - self.starts[i])))
-            size += (at.stop - at.start) * self.census.nbytes / self.census.n_rows
+            size += (at.stop - at.start) * self.statistics.nbytes / self.statistics.n_rows
             if size > 32e6 or k == len(hit) - 1:
                 yield Block.join(self.executor.run(waiting))
                 waiting, size = [], 0.0

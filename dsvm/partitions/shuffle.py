@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.executor import Executor, Ref, Task
-from dsvm.cascade.locality import Sketch, Split
-from dsvm.cascade.partition import Stored, hold, load
-from dsvm.data.blocks import Block
+from dsvm.data.blocks import Block, load
 from dsvm.data.location import Location
 from dsvm.errors import RunError
+from dsvm.kernels.locality import Sketch
+from dsvm.partitions.partition import Stored, hold
+from dsvm.partitions.regions import Split
+from dsvm.runtime.executor import Executor, Ref, Task
 
 FAN_OUT, FRAGMENTS = 64, 2048  # regions for any number of pieces; up to four times as many while the fragments are few
 HEADER_BYTES = 512  # of a spilt fragment

@@ -1,0 +1,1 @@
+"""Holding rows: their statistics, their partitions, and the copies that tasks share."""
