@@ -5,35 +5,31 @@ without zarr's codec pipeline. Any zarr reader opens the result.
 """
 
 import json
-import os
-import uuid
-from typing import Any
 
 import google_crc32c
 import numpy as np
-from scipy import sparse
 
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
-from dsvm.errors import InputError
+from dsvm.errors import DamagedFile
 
 VERSION = 1
+_CHECKSUM_BYTES = 4
 
 
 def write_block(location: Location, block: Block) -> None:
     """Replace whatever block was there. The group's own file comes last, and holds every array's checksum."""
-    X, mark = block.X, dict[str, Any](version=VERSION, kind="block", width=block.X.shape[1])
-    arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
-    arrays |= {"ids": block.ids, "y": block.y, "weight": block.weight}
+    mark: dict[str, object] = {"version": VERSION, "kind": "block", "width": block.X.shape[1]}
+    arrays = block.arrays()
     if block.y is not None and block.y.dtype.kind in "OTU":
         names, arrays["y"] = np.unique(block.y, return_inverse=True)
         mark["classes"] = names.tolist()
-    mark["arrays"] = {name: _write_array(location / name, a) for name, a in arrays.items() if a is not None}
+    mark["arrays"] = {name: _write_array(location / name, values) for name, values in arrays.items()}
     _put(location / "zarr.json", _metadata("group", attributes={"dsvm": mark}))
 
 
 def read_block(location: Location, with_rows: bool = True) -> Block:
-    """Without rows, `X` has no columns and is not read."""
+    """Without rows, `X` has no columns and is not read. A lost or damaged file raises `DamagedFile`."""
     place = location / "zarr.json"
     try:
         with place.open() as file:
@@ -45,33 +41,32 @@ def read_block(location: Location, with_rows: bool = True) -> Block:
             if with_rows or name in ("ids", "y", "weight"):
                 place = _chunk(location / name, len(entry["shape"]))
                 arrays[name] = _read_array(place, **entry)
-        ids, y = arrays["ids"], arrays.get("y")
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        cause = "missing" if isinstance(error, FileNotFoundError) else f"damaged ({error})"
-        raise InputError(f"{place} is {cause}; remove the work folder so that it is written again") from None
-    if "classes" in mark:
-        y = np.array(mark["classes"], dtype=str)[y]
-    if "indptr" in arrays:
-        X = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(ids), mark["width"]))
-    else:
-        X = arrays["X"] if with_rows else np.empty((len(ids), 0))
-    return Block(X, ids, y, arrays.get("weight"))
+        place = location / "zarr.json"
+        if "classes" in mark:
+            arrays["y"] = np.array(mark["classes"], dtype=str)[arrays["y"]]
+        if not with_rows:
+            arrays["X"] = np.empty((len(arrays["ids"]), 0))
+        return Block.from_arrays(arrays, mark["width"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFile(f"{place} is missing") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise DamagedFile(f"{place} is damaged ({error})") from None
 
 
 def _chunk(array: Location, ndim: int) -> Location:
     return array / ("c" + ".0" * ndim)
 
 
-def _metadata(node_type: str, **fields: Any) -> bytes:
+def _metadata(node_type: str, **fields: object) -> bytes:
     return json.dumps({"zarr_format": 3, "node_type": node_type, **fields}).encode()
 
 
-def _write_array(location: Location, values: np.ndarray) -> dict[str, Any]:
+def _write_array(location: Location, values: np.ndarray) -> dict[str, object]:
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
     raw = values.reshape(-1).view(np.uint8)
     checksum = google_crc32c.value(raw)
     if values.size:
-        _put(_chunk(location, values.ndim), raw.data, checksum.to_bytes(4, "little"))
+        _put(_chunk(location, values.ndim), raw.data, checksum.to_bytes(_CHECKSUM_BYTES, "little"))
     metadata = _metadata(
         "array",
         shape=values.shape,
@@ -91,25 +86,20 @@ def _read_array(chunk: Location, shape: list[int], dtype: str, checksum: int) ->
     values = np.empty(shape, np.dtype(dtype).newbyteorder("<"))
     if values.size:
         raw = values.reshape(-1).view(np.uint8)
-        file: Any
         with chunk.open() as file:
-            whole = file.readinto(raw.data) == len(raw) and file.read(5) == checksum.to_bytes(4, "little")
-        if not whole or google_crc32c.value(raw) != checksum:
+            length = file.readinto(raw.data)  # type: ignore[attr-defined]
+            trailer = file.read(_CHECKSUM_BYTES + 1)  # one byte more shows a file that is too long
+        is_whole = length == len(raw) and trailer == checksum.to_bytes(_CHECKSUM_BYTES, "little")
+        if not is_whole or google_crc32c.value(raw) != checksum:
             raise ValueError("its length or checksum is wrong")
     return values
 
 
-def _put(location: Location, *parts: Any) -> None:
+def _put(location: Location, *parts: bytes | memoryview) -> None:
     """Atomic, since a retried task may race its first attempt. Not synced: checksums catch a power cut."""
     if not location.is_local:
         location.fs.pipe_file(location.path, b"".join(parts))
         return
-    os.makedirs(os.path.dirname(location.url), exist_ok=True)
-    draft = Location(f"{location.url}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with open(draft.url, "wb") as file:
-            file.writelines(parts)
-        os.replace(draft.url, location.url)
-    except BaseException:
-        draft.remove()
-        raise
+    with location.replacing(durable=False) as file:
+        for part in parts:
+            file.write(part)

@@ -1,6 +1,6 @@
 """What training and prediction ask of any data: numbered rows, a bounded block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -14,6 +14,13 @@ Matrix: TypeAlias = Any
 
 def matrix_bytes(X: Matrix) -> int:
     return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes)
+
+
+def matrix_arrays(X: Matrix) -> dict[str, np.ndarray]:
+    """The plain arrays that a matrix consists of, under the names that every file of dsvm gives them."""
+    if sparse.issparse(X):
+        return {"data": X.data, "indices": X.indices, "indptr": X.indptr}
+    return {"X": X}
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
@@ -44,6 +51,21 @@ class Block:
     def take(self, index: np.ndarray | slice) -> "Block":
         y, weight = (None if a is None else a[index] for a in (self.y, self.weight))
         return Block(self.X[index], self.ids[index], y, weight)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The block taken apart, for a file or a message. Nothing is copied."""
+        columns = {"ids": self.ids, "y": self.y, "weight": self.weight}
+        return matrix_arrays(self.X) | {name: values for name, values in columns.items() if values is not None}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray], width: int) -> "Block":
+        """The reverse of `arrays`. Sparse rows do not tell their `width`."""
+        ids = arrays["ids"]
+        if "X" in arrays:
+            X = arrays["X"]
+        else:
+            X = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=(len(ids), width))
+        return Block(X, ids, arrays.get("y"), arrays.get("weight"))
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":

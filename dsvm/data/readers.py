@@ -11,6 +11,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
+from fsspec.compression import compr
 from fsspec.utils import infer_compression
 from scipy import sparse
 
@@ -54,7 +55,7 @@ def format_of(file: Location) -> str | None:
 @contextmanager
 def _opened(file: Location, kind: str) -> Iterator[IO[bytes]]:
     try:
-        with file.open(compression=_compression(file)) as stream:
+        with file.open() as raw, compr[_compression(file)](raw, mode="r") as stream:
             yield stream
     except InputError:
         raise

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from dsvm.data.blocks import Block
+from dsvm.data.blocks import Block, Matrix, matrix_arrays
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.threads import NPY_HEADERS
@@ -55,9 +54,8 @@ class Archive(zipfile.ZipFile):
         with self.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes > 1 << 30) as member:
             np.lib.format.write_array(member, np.asarray(array, order="C"), (1, 0), allow_pickle=False)
 
-    def put_block(self, folder: str, X: Any) -> None:
-        arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
-        for name, array in arrays.items():
+    def put_block(self, folder: str, X: Matrix) -> None:
+        for name, array in matrix_arrays(X).items():
             self.put_array(f"{folder}/{name}", array)
 
     def get(self, name: str) -> bytes:
@@ -92,9 +90,9 @@ class Archive(zipfile.ZipFile):
         indptr = self.array(f"{folder}/indptr", INDICES, (len(ids) + 1,))
         ordered = indptr[0] == 0 and indptr[-1] == len(data) and (indptr[1:] >= indptr[:-1]).all()
         require(ordered and within(indices, width), f"{folder} has indices out of range")
-        X = sparse.csr_array((data, indices, indptr), (len(ids), width))
-        require(X.has_canonical_format, f"{folder} has indices out of order")
-        return Block(X, ids)
+        block = Block.from_arrays({"data": data, "indices": indices, "indptr": indptr, "ids": ids}, width)
+        require(block.X.has_canonical_format, f"{folder} has indices out of order")
+        return block
 
     def checksums(self, folder: str) -> tuple[int, ...]:
         names = (f"{folder}/{name}.npy" for name in ("X", "data", "indices", "indptr"))

@@ -12,7 +12,6 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dsvm.data.blocks import Block, load
 from dsvm.data.location import Location
@@ -60,9 +59,8 @@ def _spill(piece: Any, split: Split, sketch: Sketch, run: Location) -> list[tupl
     spans = []
     with run.replacing(durable=False) as file:
         for fragment in _deal(piece, split, sketch):
-            X, start = fragment.X, file.tell()
-            arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
-            arrays |= {name: a for name in ("ids", "y", "weight") if (a := getattr(fragment, name)) is not None}
+            start = file.tell()
+            arrays = fragment.arrays()
             header = json.dumps({name: (a.dtype.str, a.shape) for name, a in arrays.items()})
             file.write(header.encode().ljust(HEADER_BYTES))
             for values in arrays.values():
@@ -86,10 +84,7 @@ def _assemble(runs: Location, parts: list[tuple[Cut, int, int]], width: int, ske
     fragments = []
     for cut, start, stop in parts:
         saved = _unspill(runs.fs.cat_file((runs / str(cut[0])).path, start=start, end=stop))
-        if "X" not in saved:
-            csr = tuple(saved.pop(name) for name in ("data", "indices", "indptr"))
-            saved["X"] = sparse.csr_array(csr, (len(saved["ids"]), width))
-        fragments.append(Block(**saved).take(slice(*cut[2:])))
+        fragments.append(Block.from_arrays(saved, width).take(slice(*cut[2:])))
     block = Block.join(fragments)
     del fragments, saved
     write_block(to, block.take(sketch.order(block.X)))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.data.blocks import MOST_CLASSES, Block, matrix_bytes
+from dsvm.data.moments import Moments
 from dsvm.errors import InputError
 from dsvm.jit import compiled, reordered
 from dsvm.threads import team
@@ -62,27 +63,11 @@ def digest(block: Block) -> int:
     return total
 
 
-@dataclass(frozen=True)
-class Moments:
-    count: float
-    mean: float
-    squares: float  # about the mean
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Moments":
-        if not len(values):
-            return cls(0, 0.0, 0.0)
-        total, squares = _sums(values, float(values[0]))
-        return cls(len(values), float(values[0]) + total / len(values), squares - total * total / len(values))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        count, step = self.count + other.count, other.mean - self.mean
-        share = other.count / max(count, 1)
-        return Moments(count, self.mean + step * share, self.squares + other.squares + step * step * share * self.count)
-
-    @property
-    def variance(self) -> float:
-        return max(self.squares, 0) / max(self.count, 1)
+def moments_of(values: np.ndarray) -> Moments[float]:
+    if not len(values):
+        return Moments(0, 0.0, 0.0)
+    total, squares = _sums(values, float(values[0]))
+    return Moments(len(values), float(values[0]) + total / len(values), squares - total * total / len(values))
 
 
 @dataclass(frozen=True)
@@ -93,7 +78,7 @@ class Tally:
     counts: np.ndarray
     weights: np.ndarray
     heaviest: float
-    y: Moments
+    y: Moments[float]
 
     @classmethod
     def of(cls, y: np.ndarray | None, weight: np.ndarray | None, n: int, classify: bool) -> "Tally":
@@ -101,7 +86,7 @@ class Tally:
             y, weight, n = None if y is None else y[kept], weight[kept], int(kept.sum())
         heaviest = 1.0 if weight is None else float(weight.max(initial=0))
         if y is None or not classify:
-            moments = Moments.of(np.empty(0) if y is None else np.array(y, float))
+            moments = moments_of(np.empty(0) if y is None else np.array(y, float))
             return cls(np.zeros(1), np.array([n]), np.array([n if weight is None else weight.sum()]), heaviest, moments)
         classes = _checked(np.unique(y))
         codes = classes.searchsorted(y)
@@ -133,7 +118,7 @@ def _checked(classes: np.ndarray) -> np.ndarray:
 class DataStatistics:
     n_rows: int
     nbytes: int
-    entries: Moments  # of all the cells of X
+    entries: Moments[float]  # of all the cells of X
     tally: Tally
     sample: Block
     digest: int
@@ -143,7 +128,7 @@ class DataStatistics:
         """Count one block of a data set that has about `n_rows` in all."""
         X, n = block.X, len(block)
         values = X.data if sparse.issparse(X) else X.reshape(-1)
-        parts = team().map(lambda i: Moments.of(values[i : i + (1 << 20)]), range(0, len(values), 1 << 20))
+        parts = team().map(lambda i: moments_of(values[i : i + (1 << 20)]), range(0, len(values), 1 << 20))
         entries = sum(parts, Moments(n * X.shape[1] - len(values), 0.0, 0.0))
         if not np.isfinite(entries.squares):
             _refuse(block, values)
