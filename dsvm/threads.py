@@ -8,18 +8,25 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 SHARED_CYCLES = 6e5  # less work than this is not worth waking another thread
 CALL_CYCLES = 1e8  # compiled code returns about this often, so that Ctrl-C and deadlines are noticed
-_local = threading.local()
+RUNS_PER_THREAD = 4  # of one piece of work, so that a thread that starts late holds nobody up
+KEPT_SCRATCH_BYTES = 16e6  # stay with a thread between fits, so that small fits and short tasks touch no fresh page
+ALIGNMENT = 64  # bytes in the widest register
 NPY_HEADERS = threading.Lock()  # NumPy reads them with `ast`, which fails now and then in the threads of Python 3.11
 
 
@@ -48,14 +55,20 @@ class Team:
     """Threads that help whoever calls `map` while some are idle, so that nested calls never oversubscribe."""
 
     def __init__(self, size: int = 1, deadline: float = math.inf) -> None:
-        self.size, self.deadline, self.idle, self.is_stopped = size, deadline, size - 1, False
+        self.size = size
+        self.deadline = deadline  # on this machine's `time.monotonic`
+        self.idle = size - 1
+        self.is_stopped = False
+        self.entries = 0  # of kernel matrices, that these threads have computed
+        self.float64_entries = 0  # among them
         self._lock = threading.Lock()
         self._pool: ThreadPoolExecutor | None = None
 
     @contextmanager
     def working(self) -> Iterator["Team"]:
-        """Make this the calling thread's team."""
-        outer, _local.team = team(), self
+        """Make this the calling thread's team. Afterwards its helpers end, and large scratch buffers are freed."""
+        outer = _local.team
+        _local.team = self
         try:
             yield self
         finally:
@@ -63,17 +76,25 @@ class Team:
             if self._pool is not None:
                 self._pool.shutdown(wait=False)
                 self._pool = None
+            if outer is _ALONE and _local.scratch_bytes > KEPT_SCRATCH_BYTES:
+                _trim_scratch()
 
     def check(self) -> None:
-        if self.is_stopped or time.time() > self.deadline:
+        if self.is_stopped or time.monotonic() > self.deadline:
             raise OutOfTime
+
+    def count_entries(self, count: int, itemsize: int) -> None:
+        with self._lock:
+            self.entries += count
+            if itemsize == 8:
+                self.float64_entries += count
 
     def _count_idle(self, change: int) -> None:
         with self._lock:
             self.idle += change
 
-    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        job = _Job(function, items, [None] * len(items))
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        job = _Job(function, items)
         try:
             self._work(job)
             if job.helpers:
@@ -86,11 +107,13 @@ class Team:
             raise
         if job.failures:
             raise job.failures[0]
-        return job.results
+        return [job.results[i] for i in range(len(items))]
 
-    def _work(self, job: "_Job") -> None:
+    def _work(self, job: "_Job[Item, Result]") -> None:
         try:
-            while not job.failures and (i := next(job.counter)) < len(job.items):
+            for i in job.counter:
+                if job.failures or i >= len(job.items):
+                    return
                 self.check()
                 if self.idle > 0 and i + 1 < len(job.items):
                     self._recruit(job)
@@ -98,14 +121,15 @@ class Team:
         except Exception as error:
             job.failures.append(error)
 
-    def _recruit(self, job: "_Job") -> None:
+    def _recruit(self, job: "_Job[Item, Result]") -> None:
         with self._lock:
             if self.idle > 0:
                 self.idle -= 1
+                # A thread that waits for its own helpers counts as idle, so nested calls need more than `size`.
                 self._pool = self._pool or ThreadPoolExecutor(4 * self.size, "dsvm")
                 job.helpers.append(self._pool.submit(self._assist, job))
 
-    def _assist(self, job: "_Job") -> None:
+    def _assist(self, job: "_Job[Item, Result]") -> None:
         _local.team = self
         try:
             self._work(job)
@@ -115,39 +139,95 @@ class Team:
 
 
 @dataclass
-class _Job:
+class _Job(Generic[Item, Result]):
     """It forms no reference cycle, so the arrays that its function holds are freed as soon as it ends."""
 
-    function: Callable[[Any], Any]
-    items: Sequence[Any]
-    results: list[Any]
+    function: Callable[[Item], Result]
+    items: Sequence[Item]
+    results: dict[int, Result] = field(default_factory=dict)
     counter: Iterator[int] = field(default_factory=itertools.count)
-    helpers: list[Any] = field(default_factory=list)
+    helpers: list[Future[None]] = field(default_factory=list)
     failures: list[BaseException] = field(default_factory=list)
 
 
 _ALONE = Team()
 
 
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.team = _ALONE
+        self.scratch: dict[tuple[str, np.dtype], np.ndarray] = {}
+        self.scratch_bytes = 0
+
+
+_local = _Local()
+
+
 def team() -> Team:
-    return getattr(_local, "team", _ALONE)
+    return _local.team
 
 
-def share_out(function: Callable[[int, int], Any], n_targets: int, grain: int, cycles: float) -> None:
+def share_out(function: Callable[[int, int], Result], n_targets: int, grain: int, cycles: float) -> list[Result]:
     """Call `function(start, stop)` on runs of targets, each a multiple of `grain`, with any idle threads' help."""
     calls = cycles / CALL_CYCLES
     if team().idle > 0 and cycles > SHARED_CYCLES:
-        calls = max(calls, team().size * min(4, int(cycles / SHARED_CYCLES / 4) + 1))
+        calls_each = min(RUNS_PER_THREAD, int(cycles / SHARED_CYCLES / RUNS_PER_THREAD) + 1)
+        calls = max(calls, team().size * calls_each)
     size = -(-n_targets // (grain * max(int(calls), 1))) * grain
-    team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
+    return team().map(lambda start: function(start, min(start + size, n_targets)), range(0, n_targets, size))
 
 
-def scratch(name: str, size: int, dtype: Any) -> np.ndarray:
-    """This thread's reusable buffer: zero when new, and aligned for vector loads. Fresh memory is slow to touch."""
-    key = name + np.dtype(dtype).char
-    buffer = getattr(_local, key, None)
+@cache
+def _thread_pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+class _BlasLimit:
+    """The limit is the whole process's, so the first caller sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.close()
+
+
+single_threaded_blas = _BlasLimit().held
+
+
+def scratch(name: str, size: int, dtype: DTypeLike) -> np.ndarray:
+    """This thread's reusable buffer, aligned for vector loads. Fresh memory is slow to touch.
+
+    It is zero when new, and otherwise holds whatever its last user left, NaN included: write before reading.
+    """
+    key = name, np.dtype(dtype)
+    buffer = _local.scratch.get(key)
     if buffer is None or len(buffer) < size:
-        buffer = np.zeros(size + 64, dtype)
-        buffer = buffer[-buffer.ctypes.data % 64 // buffer.itemsize :]
-        setattr(_local, key, buffer)
+        buffer = np.zeros(size + ALIGNMENT, dtype)
+        buffer = buffer[-buffer.ctypes.data % ALIGNMENT // buffer.itemsize :]
+        _local.scratch[key] = buffer
+        _local.scratch_bytes = sum(kept.nbytes for kept in _local.scratch.values())
     return buffer
+
+
+def _trim_scratch() -> None:
+    """Free this thread's largest buffers."""
+    buffers = _local.scratch
+    while _local.scratch_bytes > KEPT_SCRATCH_BYTES:
+        largest = max(buffers, key=lambda key: buffers[key].nbytes)
+        _local.scratch_bytes -= buffers.pop(largest).nbytes

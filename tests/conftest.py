@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from dsvm.data.location import Location
+from dsvm.kernels.simd import PROCESSOR
 
 
 @pytest.fixture(scope="session")
@@ -44,5 +45,5 @@ def client():
 @pytest.fixture
 def any_grid(monkeypatch):
     """Pack rows into bits and bytes even where the processor has no instructions for them."""
-    monkeypatch.setattr("dsvm.kernels.grid.HAS_BITS", True)
-    monkeypatch.setattr("dsvm.kernels.grid.HAS_BYTES", True)
+    processor = PROCESSOR._replace(multiplies_bytes=True, counts_bits=True)
+    monkeypatch.setattr("dsvm.kernels.preparation.PROCESSOR", processor)

@@ -17,7 +17,6 @@ from dsvm.certificate import Certificate
 from dsvm.errors import RunError
 from dsvm.kernels.rows import Weights
 from dsvm.runtime.executor import Lost
-from dsvm.solver.decomposition import WIDE_CYCLES
 from dsvm.solver.variables import Variables
 from dsvm.threads import OutOfTime
 
@@ -67,7 +66,7 @@ class Driver:
         self.problems = range(len(state.support))
         self.found: dict[int, Summary] = {}
         self.best: dict[int, tuple[float, int, int]] = {}  # a problem's last halved gap, at which step, and tries since
-        self.is_noisy = not state.batch.kernel.has_close_bound  # then the objective needs every support row in float64
+        self.is_noisy = not state.batch.backend.has_close_bound  # then the objective needs every support row in float64
         self.hopeless: set[int] = set()
 
     def run(self) -> Solution:
@@ -99,14 +98,14 @@ class Driver:
 
     def _is_blurred(self, problems: list[int]) -> bool:
         """Whether the next rounds would polish digits that rounding has probably spoilt."""
-        found = [self.found[q] for q in problems if self.state.batch.kernel.has_close_bound]
+        found = [self.found[q] for q in problems if self.state.batch.backend.has_close_bound]
         return any(max(REDUCTION * f.gap, 8 * self.tol) < f.error / PESSIMISM for f in found)
 
     def _survey(self, problems: Any, phase: str = "sweeping") -> None:
         self.found |= self.gradient.survey(dict.fromkeys(problems))
         gaps = [found.gap for found in self.found.values()]
         if any(math.isnan(gap) for gap in gaps):
-            raise self.state.batch.kernel.overflow()
+            raise self.state.batch.backend.kernel.overflow()
         objective = sum(found.total(OBJECTIVE) for found in self.found.values())
         self.log.report(
             phase, round=self.state.rounds, kkt_gap=max(gaps), objective=objective, n_support=self.state.n_support()
@@ -135,7 +134,7 @@ class Driver:
                 self.log.report("rounds", round=state.rounds, kkt_gap=gap, objective=objective + gain)
                 state.save()
 
-        rounds |= {q: Rounds(state.batch.kernel, pool, state.plan, v, allowance) for q, v in state.active.items()}
+        rounds |= {q: Rounds(state.batch.backend, pool, state.plan, v, allowance) for q, v in state.active.items()}
         objective, gains = self.log.status.objective, [0.0]
         layout.executor.together([r.run(self._goal(q)) for q, r in rounds.items()], between)
         state.commit()
@@ -157,7 +156,7 @@ class Driver:
         if size > state.plan.root_rows:
             goal = ROUNDS_REDUCTION * self.found[q].gap
         else:
-            is_cheap = size <= n_rows / 3 or state.batch.frame.entry_cycles > WIDE_CYCLES
+            is_cheap = size <= n_rows / 3 or state.batch.backend.plan.is_wide
             goal = (SMALL_REDUCTION if is_cheap else REDUCTION) * self.found[q].gap
         return goal if goal > 5 * self.tol else state.goal
 
@@ -204,7 +203,7 @@ class Driver:
         state, levels = self.state, {q: found.levels() for q, found in self.found.items()}
         summaries = list(self.gradient.survey(levels).values())
         formulations = [problem.formulation for problem in state.batch.problems]
-        certificate = certificate_of(summaries, formulations, self.tol, state.batch.kernel.is_definite)
+        certificate = certificate_of(summaries, formulations, self.tol, state.batch.backend.kernel.is_definite)
         limit = "max_iter" if state.has_time() else "max_time"
         stop = "" if certificate.converged else limit if state.allowance(self.tol, len(levels)) is None else "stalled"
         return Solution(state.support, summaries, list(levels.values()), state.steps, state.rounds, certificate, stop)
@@ -224,7 +223,7 @@ def _unmeasured(state: State) -> Solution:
         v = probes[q]._replace(gradient=probes[q].target - probes[q].ridge * probes[q].beta)
         W = Weights.of(state.support[q].key >> 1, state.support[q].beta)
         if v.size:
-            v.gradient[:] -= (yield from product(pool, state.batch.kernel, v.key >> 1, W, 1, state.limits.tol))[:, 0]
+            v.gradient[:] -= (yield from product(pool, state.batch.backend, v.key >> 1, W, 1, state.limits.tol))[:, 0]
         levels[q] = Summary.of(v).levels()
 
     state.layout.executor.together([measure(q) for q in range(len(probes))])

@@ -65,7 +65,7 @@ class Gradient:
             self.states = [None] * len(self.states)
         else:
             self.states = executor.start(self._tasks("check", sweep.suspect, floors, floors, with_support))
-        pool = self.layout.fetch(distinct(W.row), self.batch.frame, dtype)
+        pool = self.layout.fetch(distinct(W.row), self.batch.backend, dtype)
         self.add(pool, W, dtype, "check" if dtype == np.float64 else "sweep", floors is not None)
 
     def survey(self, levels: dict[int, Any]) -> dict[int, Summary]:

@@ -7,23 +7,23 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.cascade.nodes import Allowance, effect, improve
-from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.pool import Pool
 from dsvm.planner.cascade import LEAF_ROWS, Plan
 from dsvm.runtime.executor import Steps, Task
-from dsvm.solver.node import NONE
-from dsvm.solver.selection import working_set
+from dsvm.solver.subproblem import NONE
 from dsvm.solver.variables import Variables, kkt_gap
+from dsvm.solver.working_set import working_set
 
 MOST_STEP_SIZES = 32
 
 
-def product(pool: Pool, kernel: Kernel, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
+def product(pool: Pool, backend: Backend, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
     """K @ W on some of a pool's rows, with a task for each shard."""
     out, shards = np.zeros((len(positions), columns)), pool.by_shard(positions)
     for message in pool.publish(W):
-        tasks = [Task("sweep", effect, (part, kernel, message, columns, slack), True) for part, _ in shards]
+        tasks = [Task("sweep", effect, (part, backend, message, columns, slack), True) for part, _ in shards]
         for (_, at), values in zip(shards, (yield tasks), strict=True):
             out[at] += values
     return out
@@ -50,7 +50,7 @@ def step_sizes(slope: np.ndarray, H: np.ndarray) -> np.ndarray:
 class Rounds:
     """`v` is updated in place, and is feasible whenever the routine waits."""
 
-    kernel: Kernel
+    backend: Backend
     pool: Pool
     plan: Plan
     v: Variables
@@ -82,7 +82,7 @@ class Rounds:
 
     def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
         selection = self.pool.select(self.v.key[where] >> 1)
-        return Task(phase, improve, (selection, self.kernel, self.v.essentials(where), allowance), spread=True)
+        return Task(phase, improve, (selection, self.backend, self.v.essentials(where), allowance), spread=True)
 
     def _commit(self, beta: np.ndarray, gradient: np.ndarray) -> None:
         self.gain += float(((beta - self.v.beta) * (gradient + self.v.gradient)).sum() / 2)
@@ -127,6 +127,6 @@ class Rounds:
         """(K + ridge) @ change, with each variable's part in its own column."""
         v, moved = self.v, change.nonzero()[0]
         W = Weights(v.key[moved] >> 1, column[moved], change[moved])
-        U = yield from product(self.pool, self.kernel, v.key >> 1, W, columns, slack)
+        U = yield from product(self.pool, self.backend, v.key >> 1, W, columns, slack)
         U[moved, column[moved]] += v.ridge[moved] * change[moved]
         return U

@@ -5,7 +5,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,10 @@ from dsvm.cascade.state import Limits, State
 from dsvm.cascade.sweep import Batch
 from dsvm.data.blocks import Block, Source
 from dsvm.data.location import Location
-from dsvm.kernels.frame import Frame
+from dsvm.kernels.backend import Backend
+from dsvm.kernels.choice import choose_backend
 from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.preparation import Preparation
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.layout import Layout, Workspace
 from dsvm.partitions.pool import distinct
@@ -31,7 +33,7 @@ from dsvm.solver.problem import Labels, Problem, is_marked
 
 
 def _evaluate(
-    partition: Any, marks: Sequence[np.ndarray], kernel: Kernel, frame: Frame, dtype: Any, message: Any, columns: int
+    partition: Any, marks: Sequence[np.ndarray], backend: Backend, dtype: Any, message: Any, columns: int
 ) -> list[Block]:
     held, blocks = partition.open(), []
     ids, y, weight, _, _ = held.labels
@@ -41,13 +43,13 @@ def _evaluate(
         if message is not None:
             B, W = message
             W = W._replace(column=W.column - k * columns).take(W.column // columns == k)
-            values = kernel.product(held.rows(frame, dtype), rows, B, W, columns, 1e-6)
+            values = backend.product(held.rows(backend, dtype), rows, B, W, columns, 1e-6)
         blocks.append(Block(values, ids[rows], y[rows], weight[rows]))
     return blocks
 
 
-def _is_on_grid(partition: Any, frame: Frame) -> bool:
-    return bool(np.isfinite(partition.open().rows(frame, np.float32).norms).all())
+def _is_on_grid(partition: Any, backend: Backend) -> bool:
+    return bool(np.isfinite(partition.open().rows(backend, np.float32).norms).all())
 
 
 def _labels(partition: Any) -> Block:
@@ -84,7 +86,7 @@ class Session:
         self.settings = settings
         self.classes = layout.classes
         self.layout, self.work, self.statistics, self.log = layout, work, layout.statistics, layout.log
-        self._frames: dict[str, Frame] = {}
+        self._preparations: dict[str, Preparation] = {}
         self._checked: set[bytes] = set()
 
     @property
@@ -100,7 +102,7 @@ class Session:
     def partition(self, kernel: Kernel, copies: int) -> None:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
         settings = self.settings
-        self.layout.divide(kernel, self.frame(kernel), settings.partitions, settings.by_locality, copies, self.work)
+        self.layout.divide(self.backend(kernel), settings.partitions, settings.by_locality, copies, self.work)
 
     def run(self) -> Run:
         log = self.log
@@ -128,20 +130,21 @@ class Session:
         """The root mean square distance of the rows from their centre, in feature space."""
         sample = self.statistics.sample
         rows = np.arange(0, len(sample), len(sample) // 256 + 1)
-        A = self.frame(kernel).rows(sample.X, rows, sample.ids[rows], np.float64)
-        K = kernel.gram(A, np.arange(len(rows)))[:, : len(rows)]
+        backend = self.backend(kernel)
+        A = backend.prepare(sample.X, rows, sample.ids[rows], np.float64)
+        K = backend.gram(A, np.arange(len(rows)))[:, : len(rows)]
         return float(np.sqrt(abs(K.diagonal().mean() - K.mean()))) or 1.0
 
     def multiplier(self, kernel: Kernel, slack: float) -> Callable[[Weights, int], np.ndarray]:
         """A function from W, by position, and its number of columns to K @ W on every row, in float64."""
-        frame = self.frame(kernel)
-        pool = self.layout.fetch(np.arange(self.statistics.n_rows), frame, np.float64)
+        backend = self.backend(kernel)
+        pool = self.layout.fetch(np.arange(self.statistics.n_rows), backend, np.float64)
 
         def multiply(W: Weights, columns: int) -> np.ndarray:
             results = []
 
             def routine() -> Steps:
-                results.append((yield from product(pool, kernel.suited_to(frame), pool.positions, W, columns, slack)))
+                results.append((yield from product(pool, backend, pool.positions, W, columns, slack)))
 
             pool.executor.together([routine()])
             if not np.abs(results[0]).max() < 1e140:
@@ -164,20 +167,21 @@ class Session:
         block = Block.join(self.layout.executor.run(tasks))
         return block.take(block.ids.argsort())
 
-    def frame(self, kernel: Kernel) -> Frame:
-        if kernel.name not in self._frames:
-            self._frames[kernel.name] = kernel.frame(self.statistics.sample.X)
-        return self._frames[kernel.name]
+    def backend(self, kernel: Kernel) -> Backend:
+        if kernel.name not in self._preparations:
+            self._preparations[kernel.name] = Preparation.learn(kernel, self.statistics.sample.X)
+        return choose_backend(kernel, self._preparations[kernel.name])
 
-    def _checked_frame(self, kernel: Kernel) -> Frame:
+    def _checked_backend(self, kernel: Kernel) -> Backend:
         """The sample's grid holds only if every row lies on it."""
-        frame = self.frame(kernel)
-        if frame.grid and frame.token not in self._checked:
-            tasks = [Task("read", _is_on_grid, (partition, frame)) for partition in self.layout.partitions]
+        backend = self.backend(kernel)
+        if backend.preparation.grid and backend.token not in self._checked:
+            tasks = [Task("read", _is_on_grid, (partition, backend)) for partition in self.layout.partitions]
             if not all(self.layout.executor.run(tasks)):
-                frame = self._frames[kernel.name] = replace(frame, grid=None)
-            self._checked.add(frame.token)
-        return frame
+                self._preparations[kernel.name] = backend.preparation.unpacked()
+                return self.backend(kernel)
+            self._checked.add(backend.token)
+        return backend
 
     def precision(self, kernel: Kernel, problems: Sequence[Problem]) -> Any:
         """float32 where it can steer, judged by the sizes of X, of the bounds and of the targets."""
@@ -192,13 +196,13 @@ class Session:
         weight = np.minimum(v.high - v.low, 1 / np.maximum(v.ridge, 1e-300)).max()
         if not weight > 1e-6 or np.abs(v.target).max() > 1e6:
             return np.float64
-        return kernel.precision(self.frame(kernel), abs(entries.mean) + abs(entries.squares) ** 0.5, weight)
+        return self.backend(kernel).precision(abs(entries.mean) + abs(entries.squares) ** 0.5, weight)
 
     def solve(
         self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
     ) -> Solution:
         """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
-        frame, checkpoint, start = self._checked_frame(kernel), None, None
+        backend, checkpoint, start = self._checked_backend(kernel), None, None
         if self.work.location and kernel.function is None:
             identity = hashlib.sha256(repr((self.layout.fingerprint, kernel, problems)).encode())
             for bits in problems[0].folds:
@@ -209,7 +213,7 @@ class Session:
                 self.log.report("resuming", round=start.rounds)
         is_warm = guesses is not None and any(len(guess.name) for guess in guesses)
         start = start or Snapshot(list(guesses or [NO_GUESS] * len(problems)), ROUNDS if is_warm else LEAVES)
-        batch = Batch(kernel.suited_to(frame), frame, problems, self.layout.cache_bytes(kernel, frame))
+        batch = Batch(backend, problems, self.layout.cache_bytes(backend))
         state = State(self.layout, batch, limits, self.precision(kernel, problems), checkpoint)
         solution = driver.solve(state, start)
         self.work.is_converged &= solution.certificate.converged
@@ -219,10 +223,10 @@ class Session:
         self, kernel: Kernel, problems: Sequence[Problem], W: Weights, columns: int, marks: Sequence[Any]
     ) -> list[Block]:
         """K @ W on each set of marked rows, with the next `columns` of W: blocks in order of id, whose X is that."""
-        layout, frame, dtype = self.layout, self.frame(kernel), self.precision(kernel, problems)
-        kernel, totals = kernel.suited_to(frame), list[Block]()
-        for message in layout.fetch(distinct(W.row), frame, dtype).publish(W) if len(W.row) else [None]:
-            arguments = marks, kernel, frame, dtype, message, columns
+        layout, backend, dtype = self.layout, self.backend(kernel), self.precision(kernel, problems)
+        totals = list[Block]()
+        for message in layout.fetch(distinct(W.row), backend, dtype).publish(W) if len(W.row) else [None]:
+            arguments = marks, backend, dtype, message, columns
             parts = layout.executor.run([Task("predict", _evaluate, (p, *arguments)) for p in layout.partitions])
             blocks = [Block.join(part) for part in zip(*parts, strict=True)]
             for total, block in zip(totals, blocks, strict=False):

@@ -37,7 +37,7 @@ def overlaid(support: Variables, active: Variables) -> Variables:
 class State:
     def __init__(self, layout: Layout, batch: Batch, limits: Limits, dtype: Any, checkpoint: Checkpoint | None) -> None:
         self.layout, self.batch, self.limits, self.dtype, self.checkpoint = layout, batch, limits, dtype, checkpoint
-        self.plan, self.goal = layout.plan(batch.frame), 0.9 * limits.tol
+        self.plan, self.goal = layout.plan(batch.backend), 0.9 * limits.tol
         self.support = [EMPTY] * len(batch.problems)
         self.active: dict[int, Variables] = {}  # newer than `support`, while rounds are working on them
         self.steps = np.zeros(len(batch.problems), np.int64)
@@ -85,7 +85,7 @@ class State:
         return distinct(np.sort(np.concatenate([v.key for v in parts]), kind="stable") >> 1)
 
     def fetch(self, parts: Iterable[Variables]) -> Pool:
-        return self.layout.fetch(self.positions(parts), self.batch.frame, self.dtype)
+        return self.layout.fetch(self.positions(parts), self.batch.backend, self.dtype)
 
     def has_time(self) -> bool:
         return time.time() < self.limits.deadline

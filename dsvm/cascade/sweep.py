@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.cascade.summary import NO_LEVELS, Summary
-from dsvm.kernels.frame import Frame
-from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.backend import Backend
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables
 from dsvm.threads import team
@@ -23,11 +22,10 @@ Share = dict[int, tuple[np.ndarray, np.ndarray]]  # by problem: the keys and β 
 class Batch:
     """Problems that share their rows and their kernel, and so their tiles."""
 
-    kernel: Kernel
-    frame: Frame
+    backend: Backend
     problems: Sequence[Problem]
     cache_bytes: float = 0  # for kernel values that the leaf of a sole partition, in this process, leaves to the sweeps
-    caching: dict[Any, Kernel] = field(default_factory=dict, repr=False, compare=False)  # by type
+    caching: dict[Any, Backend] = field(default_factory=dict, repr=False, compare=False)  # by type
     _known: dict[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,14 +78,14 @@ def sweep(
         return Values(values, error)
     rows = np.arange(len(role)) if pending is None else pending
     whole = pending is None and (dtype == np.float32 or state is not None)  # worth keeping for the next sweep
-    A, places = (held.rows(batch.frame, dtype), rows) if whole else held.view(rows, batch.frame, dtype)
-    kernel, (B, W) = batch.caching.get(dtype, batch.kernel), message
+    A, places = (held.rows(batch.backend, dtype), rows) if whole else held.view(rows, batch.backend, dtype)
+    backend, (B, W) = batch.caching.get(dtype, batch.backend), message
 
     def add(r: int) -> None:
         targets = (role[rows] == r).nonzero()[0] if len(batch.column) > 1 else np.arange(len(rows))
         weights = W if len(batch.problems) == 1 else W.renumbered(batch.column[r])
         at, bound = rows[targets] if len(targets) < len(role) else slice(None), np.zeros(len(targets))
-        values[at] += kernel.product(A, places[targets], B, weights, depth, slack, bound)
+        values[at] += backend.product(A, places[targets], B, weights, depth, slack, bound)
         error[at] += bound
 
     team().map(add, range(len(batch.column)))

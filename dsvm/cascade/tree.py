@@ -60,7 +60,7 @@ def merge_upward(state: State) -> None:
         if jobs and (allowance := state.allowance(state.goal, len(jobs), STEPS_PER_ROW * state.plan.root_rows)):
             pool = pool or state.fetch(state.support)
             tasks = [
-                Task("merge", nodes.merge, (pool.select(v.key >> 1), state.batch.kernel, v, middle, allowance), True)
+                Task("merge", nodes.merge, (pool.select(v.key >> 1), state.batch.backend, v, middle, allowance), True)
                 for *_, v, middle in jobs
             ]
             rows, kept = Counter[tuple[int, int]](), Counter[tuple[int, int]]()

@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from dsvm.cli.signals import stop_if_signalled
@@ -52,11 +51,9 @@ class Progress(logging.Handler):
         self.warn(record.getMessage())
 
     def announce_compiling(self) -> None:
-        from dsvm.kernels import product, tile
+        from dsvm.kernels.choice import is_compiled
 
-        functions = [f for module in (product, tile) for f in vars(module).values() if hasattr(f, "py_func")]
-        folders = {f.stats.cache_path for f in functions} - {None}
-        if not any(any(Path(folder).glob("*.nbi")) for folder in folders):
+        if not is_compiled():
             self.note("compiling the numerical code, once per install: this run takes up to half a minute longer")
 
     def _write(self, text: str) -> None:

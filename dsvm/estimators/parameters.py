@@ -10,7 +10,7 @@ import numpy as np
 
 from dsvm.data.location import Location
 from dsvm.errors import InputError
-from dsvm.kernels.kernel import KINDS
+from dsvm.kernels.kernel import Formula
 from dsvm.kernels.maps import FeatureMap
 
 Rule = tuple[Callable[[Any], Any], str]
@@ -32,6 +32,11 @@ def _either(first: Rule, second: Rule) -> Rule:
     return lambda value: first[0](value) or second[0](value), f"{first[1]}, or {second[1]}"
 
 
+def _is_kernel_name(value: object) -> bool:
+    """Looked up on each call, since importing a module may add a formula."""
+    return isinstance(value, str) and (value in Formula.known or value == "precomputed")
+
+
 def _is_weighting(value: Any) -> bool:
     return isinstance(value, dict) and all(map(_NOT_NEGATIVE[0], value.values()))
 
@@ -46,7 +51,8 @@ RULES: dict[str, Rule] = {
     "epsilon": _NOT_NEGATIVE,
     "delta": _number(lambda x: x > 0, "a number above 0"),
     "kernel": _either(
-        _one_of(*KINDS, "precomputed"), (lambda k: callable(k) or isinstance(k, FeatureMap), "a kernel object")
+        (_is_kernel_name, " or ".join(map(repr, [*Formula.known, "precomputed"]))),
+        (lambda k: callable(k) or isinstance(k, FeatureMap), "a kernel object"),
     ),
     "degree": _number(lambda n: 0 <= n < 2**31, "a whole number of at least 0", Integral),
     "gamma": _either(_NOT_NEGATIVE, _one_of("scale", "auto")),

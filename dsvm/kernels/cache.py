@@ -1,21 +1,18 @@
 """Keep kernel values where computing one again costs more than reading it from memory."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from dsvm.jit import bare
-from dsvm.kernels.rows import Rows
-from dsvm.kernels.simd import LARGEST_INDEX, lanes_of
-from dsvm.kernels.table import add_rows, tile_table, turn
-from dsvm.kernels.terms import Terms
-from dsvm.kernels.tile import Formula
+from dsvm.kernels.backend import Backend
+from dsvm.kernels.rows import Precision, Rows, Weights
+from dsvm.kernels.simd import lanes_of
+from dsvm.kernels.sources import Sources
+from dsvm.kernels.stored import add_rows, turn
+from dsvm.planner.product import LARGEST_CACHE, MOVE_CYCLES
 from dsvm.threads import share_out
-
-DEAR_CYCLES = 9  # about 250 dense features. A cheaper entry costs less than the fresh memory to keep it in
-LARGEST_CACHE = 4e9  # bytes
-MOVE_CYCLES = 8
 
 
 class Cache:
@@ -24,12 +21,15 @@ class Cache:
     Those rows take the first `used` places, among K's columns too, so K's leading square is their Gram matrix.
     """
 
-    def __init__(self, formula: Formula, A: Rows, nbytes: float) -> None:
-        self.formula, self.A, n = formula, A, lanes_of(A.data.dtype)
+    def __init__(self, backend: Backend, A: Rows, nbytes: float) -> None:
+        self.backend = backend
+        self.A = A
         self.ids, self._rows, self._index = np.unique(A.ids, return_index=True, return_inverse=True)
-        stride = (len(self.ids) // n + 2 | 1) * n  # with a spare vector, and odd so that rows spread over cache lines
-        room = min(len(self.ids), LARGEST_INDEX, int(min(nbytes, LARGEST_CACHE) / stride / A.data.itemsize))
-        self.K, self.used = np.zeros((room, stride), A.data.dtype), 0  # pages that are never touched cost nothing
+        n = lanes_of(A.data.dtype)
+        vectors = len(self.ids) // n + 2 | 1  # one to spare, and odd so that rows spread over cache lines
+        room = int(min(nbytes, LARGEST_CACHE) / (vectors * n * A.data.itemsize))
+        self.K = np.zeros((min(len(self.ids), room), vectors * n), A.data.dtype)  # untouched pages cost nothing
+        self.used = 0
         self._place = np.arange(len(self.ids))
 
     @property
@@ -42,37 +42,98 @@ class Cache:
     def keeps(self, ids: np.ndarray) -> np.ndarray:
         """Take in these rows of A, as far as there is room, and say which ones are there."""
         at = self.ids.searchsorted(ids)
-        new = np.unique(self._place[at])
-        if len(new := new[new >= self.used][: len(self.K) - self.used]):
+        places = np.unique(self._place[at])
+        new = places[places >= self.used][: len(self.K) - self.used]
+        if len(new):
             self._admit(new, self.used, self.used + len(new))
         return self._place[at] < self.used
 
     def _admit(self, places: np.ndarray, first: int, stop: int) -> None:
         """Move them to `first:stop`. By symmetry, only their entries against rows that were not kept are computed."""
-        arriving, leaving = places[places >= stop], np.setdiff1d(np.arange(first, stop), places, assume_unique=True)
-        rows, A = self._rows[np.argsort(self._place)], self.A
+        arriving = places[places >= stop]
+        leaving = np.setdiff1d(np.arange(first, stop), places, assume_unique=True)
+        rows = self._rows[np.argsort(self._place)]
         rows[arriving], rows[leaving] = rows[leaving], rows[arriving]
+        self.used = 0  # if a deadline passes in here, the half-moved values must not be read
         self._place[self._index[rows]] = np.arange(len(rows))
         if first:
             mirror = partial(_mirror, self.K.reshape(-1), self.K.shape[1], arriving, leaving, first, stop)
-            share_out(mirror, first, 64, MOVE_CYCLES * first * len(places))
+            share_out(mirror, first, lanes_of(self.K.dtype), MOVE_CYCLES * first * len(places))
         new = rows[first:stop]
-        tile_table(self.formula, A, new, A, new, self.K[first:stop], first)
+        self.backend.fill(self.K[first:stop], first, self.A, new, self.A, new)
         if stop < len(rows):
-            tile_table(self.formula, A, rows[stop:], A, new, self.K[first:stop], stop)
+            self.backend.fill(self.K[first:stop], stop, self.A, rows[stop:], self.A, new)
         self.used = stop
 
-    def product(self, targets: np.ndarray, B: Rows, terms: Terms, out: np.ndarray, with_mass: bool) -> None:
-        """Like `tile_product`, for sources that are kept. Its last column is filled only `with_mass`."""
-        sources, places = self._place[self.ids.searchsorted(B.ids[terms.source])], self.places(targets)
-        sources, first, stop = np.repeat(sources, np.diff(terms.indptr)), int(places.min()), int(places.max()) + 1
-        for column in range(out.shape[1] - (not with_mass)):
-            at = (terms.column == column).nonzero()[0]
-            out[:, column] += add_rows(self.K, sources[at], terms.value[at], first, stop)[places]
+    def product(self, targets: np.ndarray, B: Rows, W: Sources, columns: int) -> np.ndarray:
+        """K(A[targets], B) @ W in its first `columns`, for sources that are kept."""
+        kept_at = self._place[self.ids.searchsorted(B.ids[W.row])]
+        kept_at = np.repeat(kept_at, np.diff(W.indptr))
+        places = self.places(targets)
+        first = int(places.min())
+        stop = int(places.max()) + 1
+        out = np.empty((len(targets), columns))
+        for column in range(columns):
+            at = (W.column == column).nonzero()[0]
+            out[:, column] = add_rows(self.K, kept_at[at], W.value[at], first, stop)[places]
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class CachedBackend(Backend):
+    """Another back end, whose products keep what they compute among the rows of one matrix. For one thread at a time.
+
+    Its sources must be rows of that matrix whenever its targets are.
+    """
+
+    cache: Cache
+
+    @classmethod
+    def around(cls, backend: Backend, A: Rows, nbytes: float) -> "CachedBackend":
+        return cls(backend.kernel, backend.preparation, backend.plan, Cache(backend, A, nbytes))
+
+    @property
+    def has_close_bound(self) -> bool:
+        return self.cache.backend.has_close_bound
+
+    def cycles_among(self, A: Rows) -> float:
+        return self.cache.backend.cycles_among(A)
+
+    def precision(self, largest_value: float, largest_weight: float) -> Precision:
+        return self.cache.backend.precision(largest_value, largest_weight)
+
+    def fill(self, K: np.ndarray, column: int, A: Rows, targets: np.ndarray, B: Rows, sources: np.ndarray) -> None:
+        self.cache.backend.fill(K, column, A, targets, B, sources)
+
+    def product(
+        self,
+        A: Rows,
+        targets: np.ndarray,
+        B: Rows,
+        W: Weights,
+        columns: int = 1,
+        slack: float = 0.0,
+        error: np.ndarray | None = None,
+    ) -> np.ndarray:
+        cache = self.cache
+        if A is not cache.A or not len(targets):
+            return cache.backend.product(A, targets, B, W, columns, slack, error)
+        is_kept = cache.keeps(B.ids[W.row])
+        out = cache.backend.product(A, targets, B, W.take(~is_kept), columns, slack, error)
+        if not is_kept.any():
+            return out
+        sources = Sources.of(B, W.take(is_kept), columns)
+        if error is None or A.data.dtype == np.float64:
+            return out + cache.product(targets, B, sources, columns)
+        with_mass = cache.product(targets, B, sources, columns + 1)
+        error += cache.backend.rounding_error(A, targets, B, sources, with_mass[:, -1])
+        return out + with_mass[:, :-1]
 
 
 @bare
-def _mirror(K: Any, pitch: int, arriving: Any, leaving: Any, first: int, stop: int, top: int, end: int) -> None:
+def _mirror(
+    K: np.ndarray, pitch: int, arriving: np.ndarray, leaving: np.ndarray, first: int, stop: int, top: int, end: int
+) -> None:
     """In the rows `top:end` of the flat K, swap two lists of columns. Then copy the columns `first:stop` to rows."""
     for block in range(top, end, 16):
         height = min(16, end - block)

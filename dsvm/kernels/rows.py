@@ -1,19 +1,16 @@
 """Rows as the compiled code wants them, and the weights that multiply them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.jit import bare
 
-WIDEST_PANEL = 2048  # beyond this, a sparse panel holds only the features that its rows use
-
-
-def entry_cycles(values: float, is_sparse: bool, width: int) -> float:
-    """Roughly the processor cycles that one float32 kernel entry takes, against a row of so many values."""
-    return 0.5 + values / (30 if not is_sparse else 12 if width <= WIDEST_PANEL else 7)
+Matrix: TypeAlias = Any
+"""A NumPy array or a SciPy CSR matrix. SciPy has no types, so a union would check nothing."""
+Precision: TypeAlias = type[np.float32] | type[np.float64]
 
 
 class Rows(NamedTuple):
@@ -32,7 +29,7 @@ class Rows(NamedTuple):
     def select(self, where: np.ndarray) -> "Rows":
         return join([(self, where)])
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Matrix:
         shape = len(self.ids), self.width
         if self.is_sparse:
             return sparse.csr_matrix((self.data, self.indices.view(np.int32), self.indptr), shape)
@@ -40,10 +37,6 @@ class Rows(NamedTuple):
 
     def most_values(self, rows: np.ndarray) -> int:
         return int((self.indptr[rows + 1] - self.indptr[rows]).max()) if self.is_sparse else self.width
-
-    def row_cost(self) -> float:
-        values = len(self.data) / max(len(self.ids), 1)
-        return entry_cycles(values, self.is_sparse, self.width) * self.data.itemsize / 4
 
 
 class Weights(NamedTuple):
@@ -60,11 +53,12 @@ class Weights(NamedTuple):
         return cls(row[kept], np.zeros(len(kept), np.int64), value[kept])
 
     @classmethod
-    def dense(cls, W: np.ndarray) -> "Weights":
-        row, column = (np.ascontiguousarray(index) for index in W.nonzero())
-        return cls(row, column, W[row, column].astype(float))
+    def dense(cls, W: np.ndarray, rows: np.ndarray | None = None) -> "Weights":
+        """From a matrix, whose lines are those of the given `rows`."""
+        line, column = (np.ascontiguousarray(index) for index in W.nonzero())
+        return cls(line if rows is None else rows[line], column, W[line, column].astype(float))
 
-    def take(self, where: Any) -> "Weights":
+    def take(self, where: np.ndarray | slice) -> "Weights":
         return Weights(self.row[where], self.column[where], self.value[where])
 
     def renumbered(self, column: np.ndarray) -> "Weights":
@@ -88,12 +82,15 @@ def _copy_rows(rows: Rows, where: np.ndarray, out: Rows, first: int) -> None:
 
 def join(parts: Sequence[tuple[Rows, np.ndarray]]) -> Rows:
     """Copy the given rows of each part into one matrix."""
-    like, n = parts[0][0], sum(len(where) for _, where in parts)
+    like = parts[0][0]
+    n = sum(len(where) for _, where in parts)
     size = n * like.width
     if like.is_sparse:
         size = sum(int((rows.indptr[where + 1] - rows.indptr[where]).sum()) for rows, where in parts)
-    data, indices = np.empty(size, like.data.dtype), np.empty(size * like.is_sparse, np.uint32)
-    out, first = Rows(data, indices, np.zeros(n + 1, np.int64), np.empty(n), np.empty(n, np.int64), *like[5:]), 0
+    data = np.empty(size, like.data.dtype)
+    indices = np.empty(size if like.is_sparse else 0, np.uint32)
+    out = Rows(data, indices, np.zeros(n + 1, np.int64), np.empty(n), np.empty(n, np.int64), *like[5:])
+    first = 0
     for rows, where in parts:
         _copy_rows(rows, where, out, first)
         first += len(where)

@@ -2,6 +2,7 @@
 
 numba's auto-vectoriser cannot keep a tile in registers or vectorise `exp`, so the hot loops spell their vectors out.
 LLVM maps them onto AVX-512, AVX2 or NEON. Offsets are in elements of flat arrays and are not bounds-checked.
+numba's and llvmlite's own objects have no types, hence all the `Any`.
 """
 
 import math
@@ -16,22 +17,28 @@ from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+from dsvm.planner.product import Processor
 
 config: Any = numba.config
 intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE = "+avx512f" in FEATURES
 VECTOR_BYTES = 256 if WIDE else 128
-INDEX_BITS = 14  # of a value's mantissa, which `tag` gives up
-LARGEST_INDEX = 1 << INDEX_BITS
+PROCESSOR = Processor(
+    register_bytes=64 if WIDE else 32 if "+avx" in FEATURES else 16,
+    multiplies_bytes=("+avx512vnni" if WIDE else "+avxvnni") in FEATURES,
+    counts_bits="+avx512vpopcntdq" in FEATURES,
+)
 INT32 = ir.IntType(32)
 
 
-def lanes_of(dtype: Any) -> int:
+def lanes_of(dtype: DTypeLike) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
-def padded(count: int, dtype: Any) -> int:
+def padded(count: int, dtype: DTypeLike) -> int:
     """Rounded up to whole vectors."""
     return -(-count // lanes_of(dtype)) * lanes_of(dtype)
 
@@ -200,28 +207,28 @@ largest, smallest = _reduction(_larger), _reduction(_smaller)
 
 
 @intrinsic
-def tag(_: Any, vector: Any, offset: Any) -> Any:
-    """Write each lane's index over its lowest bits, so that a plain maximum also says where it was found."""
+def tag(_: Any, vector: Any, offset: Any, mask: Any) -> Any:
+    """Write each lane's index over the low bits in `mask`, so that a plain maximum also says where it was found."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = vector.integers()
-        start = _broadcast(builder, kind, builder.trunc(values[1], kind.element))
-        kept = builder.and_(builder.bitcast(values[0], kind), constant(kind, -1 << INDEX_BITS))
+        start, low = (_broadcast(builder, kind, builder.trunc(value, kind.element)) for value in values[1:])
+        kept = builder.and_(builder.bitcast(values[0], kind), builder.xor(low, constant(kind, -1)))
         index = builder.or_(start, ir.Constant(kind, list(range(kind.count))))
         return builder.bitcast(builder.or_(kept, index), vector.floats())
 
-    return vector(vector, types.intp), emit
+    return vector(vector, types.intp, types.intp), emit
 
 
 @intrinsic
-def index_of(_: Any, value: Any) -> Any:
+def index_of(_: Any, value: Any, mask: Any) -> Any:
     """The index that `tag` left in a number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(values[0], ir.IntType(value.bitwidth))
-        return builder.zext(builder.trunc(bits, ir.IntType(INDEX_BITS)), cgutils.intp_t)
+        return builder.and_(builder.zext(bits, cgutils.intp_t), values[1])
 
-    return types.intp(value), emit
+    return types.intp(value, types.intp), emit
 
 
 def _exp2_coefficients(degree: int) -> list[float]:

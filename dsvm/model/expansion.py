@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.data.blocks import Block, Matrix, Piece, load, stack
-from dsvm.kernels.frame import Frame
+from dsvm.kernels.backend import Backend
+from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows, Weights
@@ -51,13 +52,13 @@ class Expansion:
         return total
 
     @cached_property
-    def _frame(self) -> Frame:
+    def _backend(self) -> Backend:
         X = load(self.blocks[0]).X
-        return self.kernel.frame(X[:: X.shape[0] // 512 + 1])
+        return backend_for(self.kernel, X[:: X.shape[0] // 512 + 1])
 
     def _prepare(self) -> Iterator[tuple[Rows, Weights]]:
         for block, W in self.parts():
-            yield self._frame.rows(block.X, np.arange(len(block)), np.array(block.ids), np.float64), W
+            yield self._backend.prepare(block.X, np.arange(len(block)), np.array(block.ids), np.float64), W
 
     @cached_property
     def _prepared(self) -> list[tuple[Rows, Weights]] | None:
@@ -84,18 +85,18 @@ class Expansion:
         return out
 
     def _tiles(self, X: Matrix, pruned: bool) -> np.ndarray:
-        n, frame, prepared = X.shape[0], self._frame, self._prepared
-        pruned = pruned and n > 1000 and len(self.W.row) > 1000
-        kernel, out = self.kernel.suited_to(frame) if pruned else self.kernel, np.zeros((n, len(self.intercept)))
-        order = Sketch.learn(X[:: n // 512 + 1]).order(X) if kernel.prunes else np.arange(n)
-        size = max(min(int(BATCH_CELLS // (frame.values_per_row + out.shape[1])), 16384), 64)
+        n, backend, prepared = X.shape[0], self._backend, self._prepared
+        pruned = pruned and backend.plan.prunes and n > 1000 and len(self.W.row) > 1000
+        out = np.zeros((n, len(self.intercept)))
+        order = Sketch.learn(X[:: n // 512 + 1]).order(X) if pruned else np.arange(n)
+        size = max(min(int(BATCH_CELLS // (backend.plan.storage.values_per_row + out.shape[1])), 16384), 64)
 
         def batch(start: int) -> None:
             rows = order[start : start + size]
-            A = frame.rows(X, rows, rows, np.float64)
+            A = backend.prepare(X, rows, rows, np.float64)
             for B, W in prepared or self._prepare():
-                values = kernel.product(A, np.arange(len(rows)), B, W, out.shape[1], SLACK)
-                out[rows if kernel.prunes else slice(start, start + size)] += values
+                values = backend.product(A, np.arange(len(rows)), B, W, out.shape[1], SLACK if pruned else 0.0)
+                out[rows if pruned else slice(start, start + size)] += values
 
         team().map(batch, range(0, n, size))
         return out

@@ -37,7 +37,7 @@ class Header(BaseModel):
     version: int
     type: str
     parameters: dict[str, Any]
-    kernel: Literal["linear", "poly", "rbf", "sigmoid", "precomputed"]
+    kernel: str  # `Kernel` knows the names
     gamma: float = Field(ge=0)
     coef0: float
     degree: _Width
@@ -159,6 +159,7 @@ def _read(archive: Archive, location: Location) -> Model:
     require(within(row, n) and within(W.column, outputs), "a coefficient is out of range")
     require((row[1:] >= row[:-1]).all(), "the coefficients are out of order")
     ids, kernel = archive.array("ids", ("i8",), (n,)), Kernel(header.kernel, header.gamma, header.coef0, header.degree)
+    require(kernel.name != "callable", "its kernel is a function, which a file cannot hold")
     require(within(ids, header.n_features if kernel.name == "precomputed" else 2**62), "a row id is out of range")
     model = Model(
         header.type,

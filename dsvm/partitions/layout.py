@@ -12,15 +12,14 @@ import numpy as np
 from dsvm.data.blocks import Block, Source, load
 from dsvm.data.location import Location
 from dsvm.errors import InputError
-from dsvm.kernels.cache import LARGEST_CACHE
-from dsvm.kernels.frame import Frame
-from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.backend import Backend
 from dsvm.kernels.locality import Sketch
 from dsvm.partitions.partition import Held, Stored, hold
 from dsvm.partitions.pool import Pool, spans
 from dsvm.partitions.shuffle import Shuffle
 from dsvm.partitions.statistics import DataStatistics, Tally
 from dsvm.planner.cascade import CACHE_SHARE, LEAF_ROWS, Plan
+from dsvm.planner.product import LARGEST_CACHE
 from dsvm.runtime.executor import Executor, Ref, Task
 from dsvm.runtime.log import RunLog
 from dsvm.solver.problem import is_marked
@@ -72,10 +71,10 @@ class Layout:
         assert not isinstance(self.data, Block)
         return [self.executor.adopt(piece) for piece in self.data.pieces(int(max_bytes))]
 
-    def plan(self, frame: Frame) -> Plan:
+    def plan(self, backend: Backend) -> Plan:
         stored = self.statistics.nbytes / self.statistics.n_rows
         return Plan(
-            self.task_memory, self.executor.slots, stored, frame.row_bytes(np.float64), self.executor.workers == 1
+            self.task_memory, self.executor.slots, stored, backend.row_bytes(np.float64), self.executor.workers == 1
         )
 
     def _cache_room(self) -> float:
@@ -84,28 +83,26 @@ class Layout:
             return min(self.task_memory * CACHE_SHARE, LARGEST_CACHE)
         return min(min(self.executor.slots / usable_cores(-1), 1) * self.total_memory / 4, LARGEST_CACHE)
 
-    def _is_one_node(self, kernel: Kernel, frame: Frame) -> bool:
+    def _is_one_node(self, backend: Backend) -> bool:
         """Dear entries are best computed once, by one node on all the rows, if a quarter of its matrix would fit.
 
         A cascade computes about three times as many, which more than two workers make up for.
         """
         is_one_pair = len(self.statistics.tally.counts) <= 2 and self.executor.workers <= 2
         fits = is_one_pair and LEAF_ROWS < self.statistics.n_rows < self._cache_room() ** 0.5
-        return fits and kernel.suited_to(frame).is_dear
+        return fits and backend.plan.is_expensive
 
-    def cache_bytes(self, kernel: Kernel, frame: Frame) -> float:
+    def cache_bytes(self, backend: Backend) -> float:
         """For a cache that outlives the leaf's task."""
         is_alone = len(self.partitions) == 1 and isinstance(self.partitions[0], Held)
-        return self._cache_room() / self.sharers if is_alone and self._is_one_node(kernel, frame) else 0
+        return self._cache_room() / self.sharers if is_alone and self._is_one_node(backend) else 0
 
-    def divide(
-        self, kernel: Kernel, frame: Frame, wanted: int | None, by_locality: bool, copies: int, work: "Workspace"
-    ) -> None:
+    def divide(self, backend: Backend, wanted: int | None, by_locality: bool, copies: int, work: "Workspace") -> None:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
-        statistics, plan, counts = self.statistics, self.plan(frame), np.sort(self.statistics.tally.counts)
+        statistics, plan, counts = self.statistics, self.plan(backend), np.sort(self.statistics.tally.counts)
         columns = copies * max(len(counts) - 1, 1)
         if wanted is None:
-            wanted = 1 if self._is_one_node(kernel, frame) else plan.leaves(int(counts[-2:].sum()), frame.entry_cycles)
+            wanted = 1 if self._is_one_node(backend) else plan.leaves(int(counts[-2:].sum()), backend.entry_cycles)
         count = max(wanted, -(-statistics.n_rows // plan.partition_rows(columns)))
         count = min(count, statistics.n_rows)
         fits = statistics.nbytes + statistics.n_rows * (plan.row_bytes + 64) < self.total_memory
@@ -160,13 +157,13 @@ class Layout:
             [Task("partition", hold, (piece, None, self.classes, first)) for piece, first in placed]
         ), sizes
 
-    def fetch(self, positions: np.ndarray, frame: Frame, dtype: Any) -> Pool:
+    def fetch(self, positions: np.ndarray, backend: Backend, dtype: Any) -> Pool:
         """The rows at some sorted, distinct positions. They are copied if that fits, and saves reading or sending."""
-        executor, row_bytes = self.executor, frame.row_bytes(dtype)
-        most_rows = int(self.plan(frame).message_bytes // row_bytes) + 1
+        executor, row_bytes = self.executor, backend.row_bytes(dtype)
+        most_rows = int(self.plan(backend).message_bytes // row_bytes) + 1
         is_small = self.statistics.nbytes < SMALL_BYTES and len(self.partitions) <= SMALL_PARTITIONS
         is_at_hand = executor.workers == 1 or (is_small and self._is_held)
-        pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (frame, dtype), is_at_hand)
+        pool = Pool(executor, positions, self.starts, self.partitions, most_rows, (backend, dtype), is_at_hand)
         if (is_at_hand and self._is_held) or not 0 < len(positions) * row_bytes < self.total_memory / 2:
             return pool
         return pool.gathered(max(len(positions) // (4 * executor.slots), LEAF_ROWS))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dsvm.data.blocks import Block, Piece, load
 from dsvm.data.location import Location
-from dsvm.kernels.frame import Frame
+from dsvm.kernels.backend import Backend
 from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows
 from dsvm.solver.problem import Labels
@@ -46,18 +46,18 @@ class Held:
     def open(self, with_rows: bool = True) -> "Held":
         return self
 
-    def rows(self, frame: Frame, dtype: Any) -> Rows:
-        """All the rows, prepared once for as long as the same frame and type are asked for."""
-        key, kept = (frame.token, dtype), self._kept
+    def rows(self, backend: Backend, dtype: Any) -> Rows:
+        """All the rows, prepared once for as long as the same preparation and type are asked for."""
+        key, kept = (backend.token, dtype), self._kept
         if kept is None or kept[0] != key:
-            self._kept = kept = key, frame.rows(self.X, self.order, self.labels.ids, dtype)
+            self._kept = kept = key, backend.prepare(self.X, self.order, self.labels.ids, dtype)
         return kept[1]
 
-    def view(self, where: np.ndarray, frame: Frame, dtype: Any) -> tuple[Rows, np.ndarray]:
+    def view(self, where: np.ndarray, backend: Backend, dtype: Any) -> tuple[Rows, np.ndarray]:
         """Prepared rows, and where the wanted ones are among them."""
-        if (kept := self._kept) is not None and kept[0] == (frame.token, dtype):
+        if (kept := self._kept) is not None and kept[0] == (backend.token, dtype):
             return kept[1], where
-        return frame.rows(self.X, self.order[where], self.labels.ids[where], dtype), np.arange(len(where))
+        return backend.prepare(self.X, self.order[where], self.labels.ids[where], dtype), np.arange(len(where))
 
 
 @dataclass(frozen=True)

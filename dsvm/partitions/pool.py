@@ -9,7 +9,7 @@ import numpy as np
 from dsvm.kernels.rows import Rows, Weights, join
 from dsvm.runtime.executor import Executor, Ref, Task
 
-Part = list[Any]  # [shard, rows of it or None], or [partition, rows of it, frame, type]. Dask looks into lists
+Part = list[Any]  # [shard, rows of it or None], or [partition, rows of it, backend, type]. Dask looks into lists
 Selection = list[Part]
 
 
@@ -46,7 +46,7 @@ class Pool:
     starts: np.ndarray  # the position at which each shard begins
     shards: Sequence[Ref]
     most_rows: int  # that one task may receive
-    preparation: tuple[Any, ...]  # a frame and a type, as long as the shards are the partitions themselves
+    preparation: tuple[Any, ...]  # a back end and a type, as long as the shards are the partitions themselves
     is_at_hand: bool  # any task may name any shard, because moving one costs little or nothing
 
     def gathered(self, rows_each: int) -> "Pool":

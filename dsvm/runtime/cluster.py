@@ -37,7 +37,7 @@ def active_client() -> Any:
 
 
 def _perform(token: str, sharers: int, deadline: float, function: Callable[..., Any], *arguments: Any) -> Any:
-    own = Team(max(1, distributed.get_worker().state.nthreads // sharers), deadline)
+    own = Team(max(1, distributed.get_worker().state.nthreads // sharers), deadline - time.time() + time.monotonic())
     _teams[own] = token
     with own.working():
         return function(*arguments)

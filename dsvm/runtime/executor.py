@@ -79,7 +79,7 @@ class Executor:
 
     def set_deadline(self, deadline: float) -> None:
         """Tasks still running then raise `OutOfTime`."""
-        self.team.deadline = deadline
+        self.team.deadline = deadline - time.time() + time.monotonic()
 
     def start(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Ref]:
         batch, lock = next(self.batches), threading.Lock()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-BASIS_CELLS = 1 << 24  # the basis restarts when it has about this many entries
+from dsvm.planner.solver import BASIS_BLOCKS, BASIS_CELLS
 
 
 class Eigenpairs(NamedTuple):
@@ -51,7 +51,8 @@ def krylov_eigenpairs(
     converged drop out, so that later products are narrower.
     """
     n, block = start.shape
-    room = min(max(BASIS_CELLS // n // 2, 4 * block), 20 * block)
+    fewest, most = BASIS_BLOCKS
+    room = min(max(BASIS_CELLS // n // 2, fewest * block), most * block)
     V, image = np.empty((n, room), order="F"), np.empty((n, room), order="F")  # image = HKV
     T, means = np.zeros((room, room)), np.zeros(room)  # T = VᵀKV, in its upper triangle
     R, size, products = start, 0, 0

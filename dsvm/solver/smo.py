@@ -1,17 +1,17 @@
 """Second-order SMO on a dense block of the kernel matrix (Fan, Chen and Lin, 2005), a vector at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from dsvm.jit import bare
 from dsvm.kernels.simd import full, index_of, lanes, larger, largest, load, padded, store, tag
-from dsvm.kernels.table import add_rows
+from dsvm.kernels.stored import add_rows
 from dsvm.solver.variables import Variables
 from dsvm.threads import scratch
 
 BARRED = 1e30  # added to a gradient to keep its variable from being chosen; finite, so that it can carry a tag
 FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
+DUST = 1e-12  # of a step or a β: what rounding leaves of it must not make a variable free
+WORK_ROWS = 6
 
 
 def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: int) -> tuple[np.ndarray, int]:
@@ -19,21 +19,37 @@ def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: i
 
     A place where `where` is -1 is left out. Updates β and gradient, and returns each place's change of β and the steps.
     """
-    stride, beta = padded(len(where), K.dtype), v.beta[where]
-    steps = _smo(K.reshape(-1), K.shape[1], stride, v, where, beta, scratch("smo", 6 * stride, K.dtype), tol, max_steps)
-    change, at = beta - v.beta[where], (where >= 0).nonzero()[0]
+    size = len(where)
+    stride = padded(size, K.dtype)
+    beta = v.beta[where]
+    work = scratch("smo", WORK_ROWS * stride, K.dtype)
+    steps = _smo(K.reshape(-1), K.shape[1], stride, v, where, beta, work, tol, max_steps)
+    change = beta - v.beta[where]
     moved = change.nonzero()[0]
-    v.gradient[where[at]] -= (add_rows(K, moved, change[moved], 0, len(where)) + v.ridge[where] * change)[at]
-    v.beta[where[at]] = beta[at]
+    effect = add_rows(K, moved, change[moved], 0, size) + v.ridge[where] * change
+    filled = (where >= 0).nonzero()[0]
+    v.gradient[where[filled]] -= effect[filled]
+    v.beta[where[filled]] = beta[filled]
     return change, steps
 
 
 @bare
 def _smo(
-    K: Any, pitch: int, stride: int, v: Variables, where: Any, beta: Any, work: Any, tol: float, max_steps: int
+    K: np.ndarray,
+    pitch: int,
+    stride: int,
+    v: Variables,
+    where: np.ndarray,
+    beta: np.ndarray,
+    work: np.ndarray,
+    tol: float,
+    max_steps: int,
 ) -> int:
     """`work` holds rows of `stride`: gradient, diagonal, and for each group the bars on rising and on falling."""
     n, size, groups = lanes(K), len(where), 1
+    mask = n - 1  # the low bits of a value that carry its index
+    while mask < stride - 1:
+        mask = 2 * mask + 1
     first = second = 0.0  # a gradient from each group is subtracted, which leaves the digits for the differences
     for t in range(size):
         if v.group[where[t]]:
@@ -42,7 +58,7 @@ def _smo(
             first, second = (first, v.gradient[where[t]]) if v.group[where[t]] else (v.gradient[where[t]], second)
     for t in range(stride):
         work[t] = work[stride + t] = 0
-        for row in range(2, 6):
+        for row in range(2, WORK_ROWS):
             work[row * stride + t] = BARRED
         if t < size and where[t] >= 0:
             i = where[t]
@@ -58,22 +74,22 @@ def _smo(
         for t in range(0, stride, n):
             gradient = load(work, t) - (load(K, i * pitch + t) - load(K, j * pitch + t)) * move
             store(work, t, gradient)
-            best = larger(best, tag(gradient - base - load(work, rise + t), t))
-        move, settled, i = 0.0, settled + 1, min(index_of(largest(best)), size - 1)
+            best = larger(best, tag(gradient - base - load(work, rise + t), t, mask))
+        move, settled, i = 0.0, settled + 1, min(index_of(largest(best), mask), size - 1)
         if work[rise + i]:
             continue
         base, best, widest = work[i], full(K, 0), full(K, 0)
         for t in range(0, stride, n):
             slope = larger(base - load(work, t) - load(work, fall + t), 0)
             curvature = larger(load(work, stride + t) + work[stride + i] - load(K, i * pitch + t) * 2, FLATTEST)
-            widest, best = larger(widest, slope), larger(best, tag(slope * slope / curvature, t))
-        j = min(index_of(largest(best)), size - 1)
+            widest, best = larger(widest, slope), larger(best, tag(slope * slope / curvature, t, mask))
+        j = min(index_of(largest(best), mask), size - 1)
         if not largest(widest) >= tol or work[fall + j] or not base > work[j]:
             continue
         bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * pitch + j], FLATTEST)
         top, bottom = v.high[where[i]], v.low[where[j]]
         move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
-        dust = 1e-12 * max(move, abs(beta[i]), abs(beta[j]))  # what rounding leaves must not make a variable free
+        dust = DUST * max(move, abs(beta[i]), abs(beta[j]))
         beta[i] = top if top - beta[i] - move <= dust else beta[i] + move
         beta[j] = bottom if beta[j] - bottom - move <= dust else beta[j] - move
         work[i], work[j] = work[i] - v.ridge[where[i]] * move, work[j] + v.ridge[where[j]] * move

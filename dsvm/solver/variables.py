@@ -2,13 +2,13 @@
 
     minimise ½ βᵀ(K + diag ridge)β - targetᵀβ    subject to    low ≤ β ≤ high,    Σβ fixed within each group.
 
-`gradient` is that of the maximised dual, target - (K + diag ridge)β.
-A variable that can rise and one that can fall, in the same group, violate the KKT
-conditions when the first has the larger gradient; the largest such difference is the KKT gap, LIBSVM's m - M.
+`gradient` is that of the maximised dual, target - (K + diag ridge)β. A variable that can rise and one that can fall,
+in the same group, violate the KKT conditions when the first has the larger gradient; the largest such difference is the
+KKT gap, LIBSVM's m - M.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,22 +34,16 @@ class Variables(NamedTuple):
     def size(self) -> int:
         return len(self.key)
 
-    def take(self, where: Any) -> "Variables":
+    def take(self, where: np.ndarray | slice) -> "Variables":
         return Variables(*[column[where] for column in self])
 
     @staticmethod
     def join(parts: Sequence["Variables"]) -> "Variables":
         return parts[0] if len(parts) == 1 else Variables(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def essentials(self, where: Any) -> tuple[np.ndarray, ...]:
-        """Only what a solver reads, to send."""
-        return tuple(c[where] for c in (self.group, self.low, self.high, self.ridge, self.beta, self.gradient))
-
-    @staticmethod
-    def anonymous(group: Any, low: Any, high: Any, ridge: Any, beta: Any, gradient: Any) -> "Variables":
-        """From `essentials`, with its own β and gradient."""
-        key = np.arange(len(group))
-        return Variables(key, key, group, low, high, ridge, np.zeros(len(key)), beta.copy(), gradient.copy())
+    def essentials(self, where: np.ndarray | slice) -> "Essentials":
+        columns = self.group, self.low, self.high, self.ridge, self.beta, self.gradient
+        return Essentials(*[column[where] for column in columns])
 
     def support(self) -> "Variables":
         return self.take(self.beta.nonzero()[0])
@@ -61,7 +55,7 @@ class Variables(NamedTuple):
         """These variables' share of the maximised dual."""
         return float((self.beta * (self.target + self.gradient)).sum() / 2)
 
-    def extremes(self, shift: Any = None) -> np.ndarray:
+    def extremes(self, shift: np.ndarray | None = None) -> np.ndarray:
         """[m, -M] for each group, so that parts combine by their maximum; `shift` widens each gradient both ways."""
         out = np.full((GROUPS, 2), -np.inf)
         _extremes(self.gradient, self.beta, self.low, self.high, self.group, _NO_SHIFT if shift is None else shift, out)
@@ -72,6 +66,25 @@ class Variables(NamedTuple):
         out = np.empty((2, self.size))
         _violations(self.gradient, self.beta, self.low, self.high, self.group, extremes, out)
         return out
+
+
+class Essentials(NamedTuple):
+    """Only what a solver reads of some variables, which is all that needs to be sent to it."""
+
+    group: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    ridge: np.ndarray
+    beta: np.ndarray
+    gradient: np.ndarray
+
+    def variables(self) -> Variables:
+        """Numbered from 0, with their own β and gradient."""
+        key = np.arange(len(self.group))
+        target = np.zeros(len(key))
+        return Variables(
+            key, key, self.group, self.low, self.high, self.ridge, target, self.beta.copy(), self.gradient.copy()
+        )
 
 
 _NO_SHIFT = np.empty(0)
@@ -85,7 +98,15 @@ def kkt_gap(extremes: np.ndarray) -> float:
 
 
 @bare
-def _extremes(gradient: Any, beta: Any, low: Any, high: Any, group: Any, shift: Any, out: Any) -> None:
+def _extremes(
+    gradient: np.ndarray,
+    beta: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    group: np.ndarray,
+    shift: np.ndarray,
+    out: np.ndarray,
+) -> None:
     up = down = other_up = other_down = -np.inf
     total = 0.0
     for i in range(len(gradient)):
@@ -101,7 +122,15 @@ def _extremes(gradient: Any, beta: Any, low: Any, high: Any, group: Any, shift: 
 
 
 @bare
-def _violations(gradient: Any, beta: Any, low: Any, high: Any, group: Any, extremes: Any, out: Any) -> None:
+def _violations(
+    gradient: np.ndarray,
+    beta: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    group: np.ndarray,
+    extremes: np.ndarray,
+    out: np.ndarray,
+) -> None:
     up, down, other_up, other_down = extremes[0, 0], extremes[0, 1], extremes[1, 0], extremes[1, 1]
     for i in range(len(gradient)):
         out[0, i] = gradient[i] + (other_down if group[i] else down) if beta[i] < high[i] else -np.inf

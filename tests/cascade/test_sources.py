@@ -15,6 +15,7 @@ from dsvm.cascade import sweep
 from dsvm.data.block_files import write_block
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
+from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.partition import Stored
@@ -115,15 +116,15 @@ def test_work_dir_on_object_storage(store, s3, optimum):
 def test_a_task_stays_within_its_projection(tmp_path):
     (rows, labels), everything, kernel = blobs(20_000, 100), np.arange(20_000), Kernel("rbf", 0.01)
     write_block(place := Location.of(tmp_path / "0"), Block(rows.astype(np.float32), everything, labels))
-    frame, some = kernel.frame(rows[:500]), everything[:2000].copy()
-    message = frame.rows(rows, some, some, np.float64), Weights.of(some, np.ones(2000))
-    arguments = Stored(place, np.arange(2), 0), sweep.Batch(kernel, frame, [Problem(CSvc(0, 1, 1))]), None, message
+    backend, some = backend_for(kernel, rows[:500]), everything[:2000].copy()
+    message = backend.prepare(rows, some, some, np.float64), Weights.of(some, np.ones(2000))
+    arguments = Stored(place, np.arange(2), 0), sweep.Batch(backend, [Problem(CSvc(0, 1, 1))]), None, message
     sweep.sweep(*arguments, np.float64, 0)
     tracemalloc.start()
     sweep.sweep(*arguments, np.float64, 0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 8e6 < peak <= task_bytes(20_000, 400, frame.row_bytes(np.float64), 1, 0)
+    assert 8e6 < peak <= task_bytes(20_000, 400, backend.row_bytes(np.float64), 1, 0)
 
 
 def test_idle_workers_get_partitions_only_if_the_tasks_are_worth_scheduling():

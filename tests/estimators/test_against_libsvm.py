@@ -10,8 +10,8 @@ from dsvm.cascade import driver
 from dsvm.data.blocks import Block
 from dsvm.estimators.inputs import as_matrix
 from dsvm.estimators.verify import verify
-from dsvm.kernels.frame import Frame
-from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.cache import CachedBackend
+from dsvm.kernels.preparation import Preparation
 
 FORMS = {
     "binary": ("SVC", {"C": 2}, lambda: blobs(240, 8)),
@@ -80,7 +80,7 @@ def test_random_problems(seed, monkeypatch):
     """Small caps make these small problems take every path: working sets, merges, feedback and a capped root."""
     rng = np.random.default_rng(seed)
     monkeypatch.setattr("dsvm.planner.cascade.ROOT_ROWS", int(rng.choice([64, 200, 10_000])))
-    monkeypatch.setattr("dsvm.solver.decomposition.BLOCK", int(rng.choice([48, 1024])))
+    monkeypatch.setattr("dsvm.planner.solver.BLOCK", int(rng.choice([48, 1024])))
     X, y = blobs(int(rng.integers(20, 700)), int(rng.integers(2, 12)), seed=seed, spread=rng.uniform(0.2, 1.5))
     options = {"kernel": str(rng.choice(["linear", "poly", "rbf"])), "C": 10 ** rng.uniform(-2, 1), "coef0": 1.0}
     ours = dsvm.SVC(partitions=int(rng.integers(1, 12)), **options).fit(X, y)
@@ -137,13 +137,12 @@ def test_infeasible_nu_names_the_largest_that_works():
 
 @pytest.fixture
 def caches(monkeypatch):
-    """Small caps make a thousand wide rows enough for a cache. Lists the kernels that got one."""
+    """Small caps make a thousand wide rows enough for a cache. Lists the back ends that got one."""
     monkeypatch.setattr("dsvm.partitions.layout.LEAF_ROWS", 100)
-    for module in ("decomposition", "growth"):
-        monkeypatch.setattr(f"dsvm.solver.{module}.BLOCK", 48)
+    monkeypatch.setattr("dsvm.planner.solver.BLOCK", 48)
     monkeypatch.setattr("dsvm.solver.growth.FEW", 16)
-    found, caching = [], Kernel.caching
-    monkeypatch.setattr(Kernel, "caching", lambda *a: found.append(caching(*a)) or found[-1])
+    found, caching = [], CachedBackend.around
+    monkeypatch.setattr(CachedBackend, "around", lambda *a: found.append(caching(*a)) or found[-1])
     return found
 
 
@@ -178,10 +177,15 @@ def test_rows_on_a_grid_and_one_that_the_sample_missed(levels, stray, where, cli
     X, y = blobs(700, 160, spread=0.2)
     X = np.clip(np.round((X / 6 + 0.5) * (levels - 1)), 0, levels - 1) / (levels - 1)
     X[333, :40] += 0.777 * stray
-    frames, solve = [], driver.solve
-    monkeypatch.setattr(driver, "solve", lambda state, start: frames.append(state.batch.frame) or solve(state, start))
-    monkeypatch.setattr(Kernel, "frame", lambda _, sample: Frame.learn(sample[:300], centred=True))
+    preparations, solve = [], driver.solve
+    monkeypatch.setattr(
+        driver,
+        "solve",
+        lambda state, start: preparations.append(state.batch.backend.preparation) or solve(state, start),
+    )
+    learn = Preparation.learn
+    monkeypatch.setattr(Preparation, "learn", lambda kernel, sample, *more: learn(kernel, sample[:300], *more))
     ours = dsvm.SVC(partitions=3).fit(X, y, client=client if where == "cluster" else False)
     gap, objective = binary_kkt(ours, X, y)
-    assert (frames[0].grid is None) == stray and ours.certificate_.kkt_gap == pytest.approx(gap, abs=1e-9)
+    assert (preparations[0].grid is None) == stray and ours.certificate_.kkt_gap == pytest.approx(gap, abs=1e-9)
     assert objective == pytest.approx(binary_kkt(svm.SVC(tol=1e-6).fit(X, y), X, y)[1], rel=1e-5)

@@ -4,6 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from dsvm.kernels.cache import CachedBackend
+from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Weights
@@ -12,7 +14,8 @@ from dsvm.threads import Team
 
 def prepared(kernel, X, dtype):
     everything = np.arange(X.shape[0])
-    return kernel.frame(X).rows(X, everything, everything, dtype), everything
+    backend = backend_for(kernel, X)
+    return backend, backend.prepare(X, everything, everything, dtype), everything
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -23,12 +26,12 @@ def test_product_and_gram_match_the_formula(name, width, density, dtype):
     X = sparse.random_array((203, width), density=density, format="csr", rng=rng, data_sampler=rng.normal)
     kernel, W = Kernel(name, 1 / (width * density), 0.5, 3), rng.normal(size=(203, 3)) * (rng.random((203, 3)) < 0.7)
     K = pairwise_kernels(X, metric=name, filter_params=True, gamma=kernel.gamma, coef0=0.5, degree=3)
-    A, rows = prepared(kernel, X if width > 1000 else X.toarray(), dtype)
+    backend, A, rows = prepared(kernel, X if width > 1000 else X.toarray(), dtype)
     assert A.is_sparse == (density < 1)
     atol = np.abs(K).max() * (1e-4 if dtype == np.float32 else 1e-12)
     with Team(2).working():
-        out = kernel.product(A, rows[::2].copy(), A, Weights.dense(W), 3, error=(bound := np.zeros(102)))
-        np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=atol)
+        out = backend.product(A, rows[::2].copy(), A, Weights.dense(W), 3, error=(bound := np.zeros(102)))
+        np.testing.assert_allclose(backend.gram(A, rows)[:, :203], K, atol=atol)
     np.testing.assert_allclose(out, K[::2] @ W, atol=atol)
     if dtype == np.float32:
         assert (np.abs(out - K[::2] @ W).max(axis=1) <= bound).all()
@@ -40,11 +43,10 @@ def test_pruning_drops_less_than_its_slack(dtype):
     X, w = rng.random((6000, 3)), rng.normal(size=6000) * 30
     X = X[Sketch.learn(X).order(X)]
     kernel = Kernel("rbf", 200.0)
-    kernel = kernel.suited_to(kernel.frame(X[::7]))
-    A, rows = prepared(kernel, X, dtype)
-    out = kernel.product(A, rows, A, Weights.of(rows, w), slack=1e-3, error=(bound := np.zeros(6000)))
+    backend, A, rows = prepared(kernel, X, dtype)
+    out = backend.product(A, rows, A, Weights.of(rows, w), slack=1e-3, error=(bound := np.zeros(6000)))
     error = np.abs(out[:, 0] - np.exp(-200 * cdist(X, X, "sqeuclidean")) @ w)
-    assert kernel.prunes and error.max() > 1e-11
+    assert backend.plan.prunes and error.max() > 1e-11
     assert (error <= np.maximum(bound, 1e-3)).all()
 
 
@@ -55,8 +57,8 @@ def test_rows_of_huge_norm_keep_their_distances(width):
     X[:, :3] = rng.normal(size=(90, 3))
     X[::3, 0] += 1e7
     kernel = Kernel("rbf", 0.5)
-    A, rows = prepared(kernel, sparse.csr_array(X), np.float64)
-    np.testing.assert_allclose(kernel.gram(A, rows)[:, :90], np.exp(-cdist(X, X, "sqeuclidean") / 2), atol=1e-8)
+    backend, A, rows = prepared(kernel, sparse.csr_array(X), np.float64)
+    np.testing.assert_allclose(backend.gram(A, rows)[:, :90], np.exp(-cdist(X, X, "sqeuclidean") / 2), atol=1e-8)
 
 
 @pytest.mark.parametrize("room", [1e9, 60_000])
@@ -64,21 +66,21 @@ def test_rows_of_huge_norm_keep_their_distances(width):
 def test_a_cache_changes_no_value(name, density, room):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 600)) * (rng.random((300, 600)) < density)
-    plain = Kernel(name, 1 / 600, 0.5)
+    plain, A, _ = prepared(Kernel(name, 1 / 600, 0.5), X, np.float32)
     twice = np.sort(np.r_[:300, :300:3])  # as in regression, some rows stand for two variables
-    A = prepared(plain, X, np.float32)[0].select(twice)
+    A = A.select(twice)
     K = pairwise_kernels(X[twice], metric=name, filter_params=True, gamma=1 / 600, coef0=0.5)
-    kernel = plain.caching(A, room)
+    backend = CachedBackend.around(plain, A, room)
     with Team(2).working():
         for _ in range(4):
             rows, W = np.sort(rng.permutation(400)[:150]), rng.normal(size=(400, 2)) * (rng.random((400, 2)) < 0.15)
-            out = kernel.product(A, rows, A, Weights.dense(W), 2, error=(bound := np.zeros(150)))
+            out = backend.product(A, rows, A, Weights.dense(W), 2, error=(bound := np.zeros(150)))
             assert (np.abs(out - K[rows] @ W).max(axis=1) <= bound).all() and bound.max() < 0.01
-            np.testing.assert_allclose(kernel.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], atol=1e-5)
-    cache = kernel.cache
+            np.testing.assert_allclose(backend.gram(A, rows)[:, :150], K[np.ix_(rows, rows)], atol=1e-5)
+    cache = backend.cache
     order = np.unique(cache.places(np.arange(400)), return_index=True)[1]
     np.testing.assert_allclose(cache.K[: cache.used, :300], K[np.ix_(order[: cache.used], order)], atol=1e-5)
-    assert 0 < kernel.cache.used * kernel.cache.K[0].nbytes <= room
+    assert 0 < backend.cache.used * backend.cache.K[0].nbytes <= room
 
 
 @pytest.mark.parametrize("shared", [0, 1, 130, 900])
@@ -86,11 +88,11 @@ def test_targets_that_are_sources_too_share_their_entries(shared):
     rng = np.random.default_rng(shared)
     X, w = rng.normal(size=(1200, 300)), rng.normal(size=1000)
     kernel = Kernel("rbf", 1 / 300)
-    kernel = kernel.suited_to(kernel.frame(X))
-    A, targets = prepared(kernel, X, np.float64)[0], np.r_[np.sort(rng.permutation(1000)[:shared]), 1000:1200]
+    backend, A, _ = prepared(kernel, X, np.float64)
+    targets = np.r_[np.sort(rng.permutation(1000)[:shared]), 1000:1200]
     with Team(2).working():
-        out = kernel.product(A, targets, A, Weights.of(np.arange(1000), w), error=np.zeros(len(targets)))
-    assert kernel.is_dear
+        out = backend.product(A, targets, A, Weights.of(np.arange(1000), w), error=np.zeros(len(targets)))
+    assert backend.plan.is_expensive
     np.testing.assert_allclose(out[:, 0], pairwise_kernels(X[targets], X[:1000], "rbf") @ w, atol=1e-12)
 
 
@@ -101,11 +103,11 @@ def test_packed_rows_match_the_formula(levels, width, stored, any_grid):
     X = (rng.integers(levels, size=(203, width)) / (levels - 1) * 1.3 - 0.4).astype(stored)
     X[0], X[1] = X.min(), X.max()
     kernel, W = Kernel("rbf", 3 / width), rng.normal(size=(203, 2))
-    A, rows = prepared(kernel, X, np.float32)
+    backend, A, rows = prepared(kernel, X, np.float32)
     K = np.exp(-kernel.gamma * cdist(X.astype(float), X.astype(float), "sqeuclidean"))
     assert A.bits == (1 if levels == 2 else 8) and np.isfinite(A.norms).all()
-    np.testing.assert_allclose(kernel.gram(A, rows)[:, :203], K, atol=5e-7)
-    out = kernel.product(A, rows, A.select(rows), Weights.dense(W), 2, error=(bound := np.zeros(203)))
+    np.testing.assert_allclose(backend.gram(A, rows)[:, :203], K, atol=5e-7)
+    out = backend.product(A, rows, A.select(rows), Weights.dense(W), 2, error=(bound := np.zeros(203)))
     assert (np.abs(out - K @ W).max(axis=1) <= bound).all() and bound.max() < 1e-2
 
 
@@ -113,6 +115,8 @@ def test_packed_rows_match_the_formula(levels, width, stored, any_grid):
 @pytest.mark.parametrize("levels", [2, 256])
 def test_a_row_off_the_grid_is_marked(levels, stray, any_grid):
     X, rows = np.random.default_rng(0).integers(levels, size=(50, 200)).astype(float), np.arange(50)
-    frame = Kernel("rbf").frame(X)
+    backend = backend_for(Kernel("rbf"), X)
     X[7], X[7, 3] = 0, stray
-    assert frame.grid and np.isinf(frame.rows(X, rows, rows, np.float32).norms).nonzero()[0].tolist() == [7]
+    assert backend.preparation.grid and np.isinf(backend.prepare(X, rows, rows, np.float32).norms).nonzero()[
+        0
+    ].tolist() == [7]

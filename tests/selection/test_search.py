@@ -82,7 +82,7 @@ def test_an_interrupted_search_resumes(tmp_path, monkeypatch):
     search = dsvm.SearchCV(dsvm.SVC(work_dir=tmp_path, n_jobs=1), GRID)
     with pytest.raises(KeyboardInterrupt):
         search.fit(X, y, progress=interrupt)
-    blocks, smo = [], dsvm.solver.node.smo
-    monkeypatch.setattr("dsvm.solver.node.smo", lambda *arguments: blocks.append(1) or smo(*arguments))
+    blocks, smo = [], dsvm.solver.subproblem.smo
+    monkeypatch.setattr("dsvm.solver.subproblem.smo", lambda *arguments: blocks.append(1) or smo(*arguments))
     search.fit(X, y)
     assert len(blocks) < 30 and not list(tmp_path.glob("checkpoint*"))

@@ -5,10 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from dsvm.kernels.simd import FEATURES, INT32, VECTOR_BYTES, WIDE, as_vector, constant, intrinsic, shuffle
-
-HAS_BYTES = ("+avx512vnni" if WIDE else "+avxvnni") in FEATURES  # one instruction multiplies and adds four bytes
-HAS_BITS = "+avx512vpopcntdq" in FEATURES  # one instruction counts them
+from dsvm.kernels.simd import INT32, PROCESSOR, VECTOR_BYTES, as_vector, constant, intrinsic, shuffle
 
 
 def _bits(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -20,7 +17,7 @@ def _bits(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
 def _add_byte_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """All three are one register of int32."""
     kind = sums.type
-    if HAS_BYTES:
+    if PROCESSOR.multiplies_bytes:
         name, shape = f"llvm.x86.avx512.vpdpbusd.{32 * kind.count}", ir.FunctionType(kind, [kind] * 3)
         return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [sums, unsigned, signed])
     for shift in range(0, 32, 8):  # for a worker that lacks what the driver's machine has

@@ -11,19 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsvm.jit import inlined, step
-from dsvm.kernels.integers import add_bits, add_bytes, distance
-from dsvm.kernels.rows import WIDEST_PANEL, Rows
+from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import VECTOR_BYTES, WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store, transpose
-from dsvm.threads import scratch, share_out
+from dsvm.kernels.tiles.integers import add_bits, add_bytes, distance
+from dsvm.planner.product import BAND, PACKING_WORK, REMOTE_EXPONENT, TILE_SOURCES, WIDEST_PANEL
+from dsvm.threads import scratch, share_out, team
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
 LOG2_E = math.log2(math.e)
 DEPTH = 6 if WIDE else 2  # dense source rows whose sums fit in the registers together
-CHUNK = 48  # source rows per call of `evaluate`
-BAND = 128  # dense features summed on their own, which keeps the rounding error of wide rows small
 
 
-class Formula(NamedTuple):
+class Coefficients(NamedTuple):
+    """A kernel, for compiled code."""
+
     kind: int
     gamma: float
     coef0: float
@@ -31,7 +32,10 @@ class Formula(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """One thread's buffers. `panel`, `slot` and `point` are all zero between uses."""
+    """One thread's buffers. `panel`, `slot` and `point` are all zero between uses.
+
+    They are cleared by assignment, in the compiled call that filled them, so neither NaN nor Ctrl-C can leave a trace.
+    """
 
     panel: np.ndarray  # [slot, lane]
     slot: np.ndarray  # where each feature lies in a narrowed panel; slot 0 stays zero
@@ -42,25 +46,31 @@ class Tile(NamedTuple):
 
     @classmethod
     def for_rows(cls, rows: Rows, most_values: int) -> "Tile":
-        dtype, slots, narrowed = rows.data.dtype, rows.width, rows.is_sparse and rows.width > WIDEST_PANEL
+        dtype = rows.data.dtype
         n = lanes_of(dtype)
-        if narrowed:
-            slots = min(slots, n * most_values) + 1
+        narrowed = rows.is_sparse and rows.width > WIDEST_PANEL
+        slots = min(rows.width, n * most_values) + 1 if narrowed else rows.width
         return cls(
             scratch("panel", slots * n, dtype),
-            scratch("slot", rows.width * narrowed, np.uint32),
+            scratch("slot", rows.width if narrowed else 0, np.uint32),
             scratch("point", slots, dtype),
             scratch("norms", n, dtype),
-            scratch("tile", (CHUNK + DEPTH) * n, dtype),
-            scratch("chosen", max(CHUNK + DEPTH, n), np.int64),
+            scratch("tile", (TILE_SOURCES + DEPTH) * n, dtype),
+            scratch("chosen", max(TILE_SOURCES + DEPTH, n), np.int64),
         )
 
 
-def on_tiles(function: Callable[[int, int, Tile], Any], A: Rows, targets: np.ndarray, n_sources: int) -> None:
-    """Call `function(start, stop, tile)` on runs of targets, with each thread's own buffers."""
-    most = A.most_values(targets) if A.width > WIDEST_PANEL else A.width
-    cycles = len(targets) * (n_sources + 30) * A.row_cost()
-    share_out(lambda a, z: function(a, z, Tile.for_rows(A, most)), len(targets), lanes_of(A.data.dtype), cycles)
+def on_tiles(
+    function: Callable[[int, int, Tile], int], A: Rows, targets: np.ndarray, n_sources: int, entry_cycles: float
+) -> None:
+    """Call `function(start, stop, tile)` on runs of targets, with each thread's own buffers. It returns its entries."""
+    most_values = A.most_values(targets) if A.width > WIDEST_PANEL else A.width
+
+    def run(start: int, stop: int) -> None:
+        team().count_entries(function(start, stop, Tile.for_rows(A, most_values)), A.data.itemsize)
+
+    cycles = len(targets) * (n_sources + PACKING_WORK) * entry_cycles
+    share_out(run, len(targets), lanes_of(A.data.dtype), cycles)
 
 
 @step
@@ -114,14 +124,14 @@ def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any) ->
 
 
 @inlined
-def _add(total: Any, x: Any, value: Any, bits: int) -> Any:
+def _add(total: Any, x: Any, value: Any, bits: np.int64) -> Any:
     if bits == 1:
         return add_bits(total, x, value)
     return add_bytes(total, x, value) if bits else total + x * value
 
 
 @inlined
-def _dense_dots(B: Rows, count: int, tile: Tile, bits: int) -> None:
+def _dense_dots(B: Rows, count: int, tile: Tile, bits: np.int64) -> None:
     n, data, width = lanes(B.data), B.data, np.uint64(B.width)
     features, size = (B.width - 2, B.width) if bits else (B.width, BAND)  # integers need no bands
     for j in range(count, count + DEPTH):
@@ -194,7 +204,7 @@ def _differences(B: Rows, j: int, used: int, tile: Tile) -> None:
 
 
 @step
-def evaluate(formula: Formula, B: Rows, count: int, used: int, tile: Tile) -> None:
+def evaluate(formula: Coefficients, B: Rows, count: int, used: int, tile: Tile) -> None:
     """Fill `tile.values[j]` with K(panel, B[tile.chosen[j]]) for each j below `count`."""
     n, values, gamma = lanes(B.data), tile.values, formula.gamma
     if 4 * n == VECTOR_BYTES and B.bits:
@@ -206,7 +216,7 @@ def evaluate(formula: Formula, B: Rows, count: int, used: int, tile: Tile) -> No
         _dense_dots(B, count, tile, np.int64(0))
     if formula.kind == RBF:
         own, twice = load(tile.norms, 0) * (-gamma * LOG2_E), full(values, 2 * gamma * LOG2_E)
-        remote = (1e3 if values.itemsize == 4 else 1e4) / max(gamma, 1e-300) - largest(load(tile.norms, 0))
+        remote = REMOTE_EXPONENT[values.itemsize // 8] / max(gamma, 1e-300) - largest(load(tile.norms, 0))
         for j in range(count):
             norm = B.norms[np.uint64(tile.chosen[j])]
             if norm < remote:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dsvm.solver.selection import working_set
+from dsvm.solver.working_set import working_set
 
 
 @pytest.mark.parametrize("seed", range(20))

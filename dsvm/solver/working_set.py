@@ -1,7 +1,5 @@
 """Which variables to work on next."""
 
-from typing import Any
-
 import numpy as np
 
 from dsvm.jit import compiled, step
@@ -36,7 +34,7 @@ def _choose_worst(violations: np.ndarray, count: int, counts: np.ndarray, chosen
 
 
 @compiled
-def working_set(violations: np.ndarray, size: int, free: np.ndarray) -> tuple[Any, Any]:
+def working_set(violations: np.ndarray, size: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `free` variables and the worst violators of each side, up to `size` in all. Then all the others."""
     n, kept = violations.shape[1], len(free)
     chosen, counts = np.zeros(n, np.bool_), np.empty(BUCKETS, np.int64)

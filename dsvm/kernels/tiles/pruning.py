@@ -4,15 +4,13 @@ Source rows are tested against the box of a tile of targets at two levels: the b
 rows of each group that is near enough. A group is one vector's worth of consecutive sources, so their order matters.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dsvm.jit import bare, step
 from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import full, lanes, lanes_of, larger, largest, load, smallest, store
-
-WIDEST_PRUNED = 128  # boxes say little in more dimensions
 
 
 class Boxes(NamedTuple):
@@ -23,12 +21,18 @@ class Boxes(NamedTuple):
     high: np.ndarray
 
     @classmethod
+    def none(cls, dtype: np.dtype) -> "Boxes":
+        empty = np.empty(0, dtype)
+        return cls(empty, empty, empty)
+
+    @classmethod
     def around(cls, B: Rows, sources: np.ndarray, reach: np.ndarray) -> "Boxes":
-        n, dtype = lanes_of(B.data.dtype), B.data.dtype
+        n = lanes_of(B.data.dtype)
         groups = -(-len(sources) // n)
-        boxes = cls(*(np.zeros(k * (B.width + 1) * n, dtype) for k in (groups, -(-groups // n), -(-groups // n))))
-        if groups:
-            _fill(B, sources, reach, boxes)
+        box_panels = -(-groups // n)
+        panel_size = (B.width + 1) * n
+        boxes = cls(*(np.zeros(panels * panel_size, B.data.dtype) for panels in (groups, box_panels, box_panels)))
+        _fill(B, sources, reach, boxes)
         return boxes
 
 
@@ -57,7 +61,9 @@ def bound(panel: np.ndarray, width: int, box: np.ndarray) -> None:
 
 
 @step
-def shortfall(box: np.ndarray, width: int, low: np.ndarray, high: np.ndarray, panel: int, out: Any, at: int) -> None:
+def shortfall(
+    box: np.ndarray, width: int, low: np.ndarray, high: np.ndarray, panel: int, out: np.ndarray, at: int
+) -> None:
     """For each lane of one panel: its squared distance from `box`, less its reach. Negative lanes matter."""
     n, total = lanes(box), full(box, 0)
     first = panel * (width + 1) * n
