@@ -17,6 +17,11 @@ _HOMES = {
     "KernelPCA": "estimators.kernel_pca",
     "load": "estimators.catalogue",
     "SearchCV": "selection.search",
+    "train": "jobs.api",
+    "tune": "jobs.api",
+    "estimate_cost": "jobs.api",
+    "evaluate": "jobs.api",
+    "predict": "jobs.api",
     "Certificate": "certificate",
     "InputError": "errors",
     "RunError": "errors",
@@ -24,7 +29,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> Any:  # a class, a function or a module, by the name
     if name in ("kernels", "plot"):
         return import_module(f"dsvm.{name}")
     if name not in _HOMES:

@@ -17,6 +17,7 @@ LAYERS = [
     "selection",
     "report",
     "plot",
+    "jobs",
     "cli",
     "__main__",
 ]

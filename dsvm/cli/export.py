@@ -2,17 +2,17 @@
 
 from argparse import Namespace
 
-from dsvm.cli.applying import open_model
-from dsvm.cli.config import options_of
 from dsvm.cli.results import show
+from dsvm.cli.settings import options_of
 from dsvm.data.location import Location
 from dsvm.data.store import check_replaceable
+from dsvm.jobs.applying import open_model
 from dsvm.model.libsvm import export_libsvm
 
 
 def run(args: Namespace) -> None:
     options = options_of(args)
-    model, model_file = open_model(args.model, options)
+    model, model_files = open_model(args.model, options)
     output = Location.of(args.output, options.storage_options)
-    check_replaceable(output, args.overwrite, [model_file], folder=False)
+    check_replaceable(output, args.overwrite, model_files, folder=False)
     show({"files": [str(file) for file in export_libsvm(model, output, args.overwrite)]}, args.json)

@@ -1,5 +1,6 @@
 """What goes to standard error while a command runs: a live line on a terminal, and plain lines elsewhere."""
 
+import gc
 import logging
 import math
 import sys
@@ -8,105 +9,139 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dsvm.cli.signals import stop_if_signalled
+from dsvm.jobs.progress import Progress
 from dsvm.runtime.log import Status
 
-LINE_SECONDS, HEARTBEAT_SECONDS = 2, 10
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+LINE_SECONDS = 2  # between plain lines, within one phase
+HEARTBEAT_SECONDS = 10  # after which a line is repeated, to show that the run is alive
+BAR_WIDTH = 72
 
 
-class Progress(logging.Handler):
-    """Call it with each `Status`. It also shows what dsvm logs."""
-
+class Display(Progress):
     def __init__(self, quiet: bool) -> None:
         super().__init__()
-        self.quiet, self.began, self.status = quiet, time.time(), Status("starting")
-        self.tol = self.widest_gap = 0.0
-        self.live: Any = None
-        self.printed, self.phases = self.began, {"starting"}
+        self.quiet = quiet
+        self.console: Console | None = None  # while there is a live line
+        self.status = Status("starting")
+        self.phases = {self.status.phase}
+        self.widest_gap = 0.0
+        self.began = time.monotonic()
+        self.printed = self.began
 
     def __call__(self, status: Status) -> None:
-        self.status, is_new = status, status.phase not in self.phases
+        is_new = status.phase not in self.phases
+        self.status = status
         self.phases.add(status.phase)
         if math.isfinite(status.kkt_gap):
             self.widest_gap = max(self.widest_gap, status.kkt_gap)
         if status.phase == "resuming" and is_new:
             self.note("resuming from the last checkpoint")
-        elif is_new or time.time() > self.printed + LINE_SECONDS:
-            self.print_line()
+        else:
+            self.print_line(after=0 if is_new else LINE_SECONDS)
 
     def phase(self, name: str, done: int = 0, total: int = 0) -> None:
         stop_if_signalled()
-        self(Status(name, done=done, total=total))
+        super().phase(name, done, total)
 
     def note(self, *lines: str) -> None:
-        for line in () if self.quiet else lines:
-            self._write(line)
+        if not self.quiet:
+            for line in lines:
+                self._write(line)
 
-    def warn(self, text: Any) -> None:
+    def warn(self, text: str) -> None:
         self._write(f"warning: {text}")
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.warn(record.getMessage())
-
-    def announce_compiling(self) -> None:
+    def libraries_loaded(self) -> None:
         from dsvm.kernels.choice import is_compiled
 
+        gc.freeze()  # the libraries' objects never die, and a collection that walks them stalls the scheduler
         if not is_compiled():
             self.note("compiling the numerical code, once per install: this run takes up to half a minute longer")
 
     def _write(self, text: str) -> None:
-        if self.live:
-            self.live.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        if self.console:
+            self.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
         else:
             print(text, file=sys.stderr, flush=True)
 
     def _line(self) -> str:
-        status = self.status._replace(seconds=time.time() - self.began)
-        return str(status) + f" (tol {self.tol:g})" * bool(self.tol and math.isfinite(status.kkt_gap))
+        status = self.status._replace(seconds=time.monotonic() - self.began)
+        return f"{status} (tol {self.tol:g})" if self.tol and math.isfinite(status.kkt_gap) else str(status)
 
-    def print_line(self) -> None:
-        self.printed = time.time()
-        if not self.live:
+    def print_line(self, after: float) -> None:
+        """Unless the last one is newer than so many seconds."""
+        now = time.monotonic()
+        if now >= self.printed + after and not self.console:
+            self.printed = now
             self.note(self._line())
 
-    def render(self) -> Any:
-        """The bar counts a phase's tasks, or else follows the gap down to `tol` on a log scale."""
+    def _share_done(self) -> float | None:
+        """Of a phase's tasks, or else of the gap's way down to `tol` on a log scale."""
+        status = self.status
+        if status.total:
+            return status.done / status.total
+        if math.isfinite(status.kkt_gap) and 0 < self.tol < self.widest_gap:
+            return math.log(self.widest_gap / max(status.kkt_gap, self.tol)) / math.log(self.widest_gap / self.tol)
+        return None
+
+    def render(self) -> "RenderableType":
         from rich.console import Group
         from rich.progress_bar import ProgressBar
         from rich.text import Text
 
-        status, share = self.status, None
-        if status.total:
-            share = status.done / status.total
-        elif math.isfinite(status.kkt_gap) and 0 < self.tol < self.widest_gap:
-            share = math.log(self.widest_gap / max(status.kkt_gap, self.tol)) / math.log(self.widest_gap / self.tol)
-        bar = ProgressBar(None if share is None else 1, share or 0, width=72, complete_style="cyan", pulse_style="cyan")
+        share = self._share_done()
+        total = None if share is None else 1
+        bar = ProgressBar(total, share or 0, width=BAR_WIDTH, complete_style="cyan", pulse_style="cyan")
         return Group(Text(self._line(), no_wrap=True, overflow="ellipsis"), bar)
 
 
+class _Relay(logging.Handler):
+    """Shows the warnings that dsvm logs."""
+
+    def __init__(self, display: Display) -> None:
+        super().__init__(logging.WARNING)
+        self.display = display
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.display.warn(record.getMessage())
+
+
+def _draw_live(display: Display, stack: ExitStack) -> None:
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True)
+    if console.is_interactive:
+        stack.enter_context(Live(console=console, get_renderable=display.render, transient=True, redirect_stdout=False))
+        display.console = console
+
+
+def _repeat_lines(display: Display, stop: threading.Event) -> None:
+    while not stop.wait(1):
+        display.print_line(after=HEARTBEAT_SECONDS)
+
+
 @contextmanager
-def showing_progress(quiet: bool) -> Iterator[Progress]:
-    progress, stop, logger = Progress(quiet), threading.Event(), logging.getLogger("dsvm")
-
-    def heartbeat() -> None:
-        while not stop.wait(1):
-            if time.time() > progress.printed + HEARTBEAT_SECONDS:
-                progress.print_line()
-
+def showing_progress(quiet: bool) -> Iterator[Display]:
+    display = Display(quiet)
     with ExitStack() as stack:
         if sys.stderr.isatty() and not quiet:
-            from rich.console import Console
-            from rich.live import Live
-
-            if (console := Console(stderr=True)).is_interactive:
-                live = Live(console=console, get_renderable=progress.render, transient=True, redirect_stdout=False)
-                progress.live = stack.enter_context(live)
-        threading.Thread(target=heartbeat, daemon=True).start()
+            _draw_live(display, stack)
+        stop = threading.Event()
+        threading.Thread(target=_repeat_lines, args=(display, stop), daemon=True).start()
         stack.callback(stop.set)
-        logger.addHandler(progress)
-        stack.callback(logger.removeHandler, progress)
+
+        logger = logging.getLogger("dsvm")
+        relay = _Relay(display)
+        logger.addHandler(relay)
+        stack.callback(logger.removeHandler, relay)
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL + 1)  # an interrupted gather logs each of its futures
         stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: progress.warn(message)
-        yield progress
+        warnings.showwarning = lambda message, *_, **__: display.warn(str(message))
+        yield display

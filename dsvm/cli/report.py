@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from dsvm.cli.config import options_of
 from dsvm.cli.results import show
+from dsvm.cli.settings import options_of
 from dsvm.data.location import Location
 from dsvm.report.page import write_report
 

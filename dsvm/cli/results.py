@@ -1,77 +1,98 @@
-"""What goes to standard output and into a run's files: strict JSON, or aligned lines for people."""
+"""What goes to standard output: strict JSON, or aligned lines for people."""
 
-import dataclasses
-import json
-import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+from dsvm.jobs.records import Plain, Record, record, to_json
+
+if TYPE_CHECKING:
+    from dsvm.planner.forecast import Forecast, Range
+
+MOST_LISTED = 30
+MOST_CONFUSED_CLASSES = 12  # a wider matrix would wrap
+BY_CLASS = "classes", "precision", "recall", "confusion"
+CURVES = "roc", "residuals"
+SENTENCES = "notes", "faults"
 
 
-def plain(value: Any, not_finite: Callable[[float], Any] = lambda _: None) -> Any:
-    """Only what JSON and YAML can hold."""
-    if hasattr(value, "takes_text"):
-        value = {"name": value.name} | value.settings()
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    elif dataclasses.is_dataclass(value):
-        value = vars(value)
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item, not_finite) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, not_finite) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return not_finite(value)
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+def show(result: Mapping[str, object], as_json: bool) -> None:
+    try:
+        print(to_json(result).rstrip() if as_json else "\n".join(_lines(record(result))), flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough; the flush at exit must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(plain(value), indent=1, allow_nan=False) + "\n"
+def show_forecast(forecast: "Forecast", as_json: bool) -> None:
+    from dask.utils import format_bytes, format_time
+
+    def roughly(values: "Range", spell: Callable[[float], str]) -> str:
+        return f"about {spell(values.expected)} ({spell(values.low)} to {spell(values.high)})"
+
+    def spell_bytes(count: float) -> str:
+        return format_bytes(int(count))
+
+    in_words = {
+        "n_rows": forecast.n_rows,
+        "threads": forecast.threads,
+        "n_support": roughly(forecast.n_support, "{:,}".format),
+        "time": roughly(forecast.seconds, format_time),
+        "memory": roughly(forecast.memory_bytes, spell_bytes),
+        "disk": roughly(forecast.disk_bytes, spell_bytes),
+        "largest_sample": forecast.trials[-1].rows,
+    }
+    show(vars(forecast) if as_json else in_words, as_json)
 
 
-def _spell(value: Any) -> str:
+def _spell(value: Plain) -> str:
     if isinstance(value, list):
-        more = f", ... ({len(value):,} in all)" * (len(value) > 30)
-        return ", ".join(map(_spell, value[:30])) + more
-    if value is None or isinstance(value, bool):
-        return {None: "-", True: "yes", False: "no"}[value]
-    return f"{value:,}" if isinstance(value, int) else f"{value:.7g}" if isinstance(value, float) else str(value)
+        listed = ", ".join(map(_spell, value[:MOST_LISTED]))
+        return f"{listed}, ... ({len(value):,} in all)" if len(value) > MOST_LISTED else listed
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> Iterator[str]:
-    cells = [[_spell(value) for value in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    for name, *others in cells:
-        yield "  ".join([name.ljust(first), *map(str.rjust, others, widths)])
-
-
-def _lines(result: dict[Any, Any]) -> Iterator[str]:
-    tabled = ("classes", "precision", "recall", "confusion") if "confusion" in result else ()
-    shown = {k: v for k, v in result.items() if v not in ([], {}, None) and k not in (*tabled, "roc", "residuals")}
+def _lines(result: Record) -> Iterator[str]:
+    has_classes = isinstance(result.get("confusion"), list)
+    hidden = (*CURVES, *BY_CLASS) if has_classes else CURVES
+    shown = {key: value for key, value in result.items() if value not in ([], {}, None) and key not in hidden}
     width = max((len(str(key)) for key in shown), default=0)
     for key, value in shown.items():
         if isinstance(value, dict):
             yield f"{key}:"
             yield from (f"  {line}" for line in _lines(value))
-        elif key in ("notes", "faults"):
-            yield from (f"{key}:", *(f"  {line}" for line in value))
+        elif key in SENTENCES and isinstance(value, list):
+            yield f"{key}:"
+            yield from (f"  {line}" for line in value)
         else:
             yield f"{key!s:{width}}  {_spell(value)}"
-    if tabled:
-        names, precision, recall, confusion = (result[key] for key in tabled)
-        rounded = ([None if x is None else f"{x:.4f}" for x in column] for column in (precision, recall))
-        yield from _table([("class", "precision", "recall"), *zip(names, *rounded, strict=True)])
-        if len(names) <= 12:
-            yield from _table(
-                [("true \\ predicted", *names), *((n, *r) for n, r in zip(names, confusion, strict=True))]
-            )
+    if has_classes:
+        yield from _class_tables(result)
 
 
-def show(result: dict[str, Any], as_json: bool) -> None:
-    try:
-        print(to_json(result).rstrip() if as_json else "\n".join(_lines(plain(result))), flush=True)
-    except BrokenPipeError:  # a reader such as `head` has seen enough; the flush at exit must not fail too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _class_tables(metrics: Record) -> Iterator[str]:
+    names = cast(list[str], metrics["classes"])
+    precision = map(_share, cast(list[float | None], metrics["precision"]))
+    recall = map(_share, cast(list[float | None], metrics["recall"]))
+    yield from _table([("class", "precision", "recall"), *zip(names, precision, recall, strict=True)])
+    if len(names) <= MOST_CONFUSED_CLASSES:
+        confusion = cast(list[list[int]], metrics["confusion"])
+        rows: list[Sequence[Plain]] = [(name, *counts) for name, counts in zip(names, confusion, strict=True)]
+        yield from _table([("true \\ predicted", *names), *rows])
+
+
+def _share(value: float | None) -> str | None:
+    return None if value is None else f"{value:.4f}"
+
+
+def _table(rows: Sequence[Sequence[Plain]]) -> Iterator[str]:
+    cells = [[_spell(value) for value in row] for row in rows]
+    first_width, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *others in cells:
+        yield "  ".join([name.ljust(first_width), *map(str.rjust, others, widths)])

@@ -23,8 +23,10 @@ def _handle(number: int, _: object) -> None:
 def interruptible() -> Iterator[None]:
     received.clear()
     with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(signal.signal, number, signal.signal(number, _handle))
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            for number in (signal.SIGINT, signal.SIGTERM):
+                earlier = signal.signal(number, _handle)
+                stack.callback(signal.signal, number, earlier)
         try:
             yield
         except Exception:

@@ -1,43 +1,32 @@
-"""`dsvm train`, and the course of a run, which `tune` shares."""
+"""`dsvm train`."""
 
-import gc
 from argparse import Namespace
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any, NamedTuple
 
-from dsvm.cli import NOT_OPTIMAL
-from dsvm.cli.cluster import open_cluster
-from dsvm.cli.config import Config, load_config
-from dsvm.cli.progress import Progress, showing_progress
-from dsvm.cli.results import show
-from dsvm.cli.summary import brief
+from dsvm.cli.exit_status import NOT_OPTIMAL, SUCCESS
+from dsvm.cli.progress import showing_progress
+from dsvm.cli.results import show, show_forecast
+from dsvm.cli.settings import config_of
+from dsvm.jobs.summary import brief
+from dsvm.jobs.training import run_job
 
 
-class Fitted(NamedTuple):
-    estimator: Any
-    facts: dict[str, Any] = {}  # for the summary
-    files: dict[str, str] = {}
-
-
-Fit = Callable[[Config, Any, Any, Any, Progress], Fitted]
-"""(config, estimator, training rows, client, progress)"""
-
-
-def _fit(config: Config, estimator: Any, source: Any, client: Any, progress: Progress) -> Fitted:
-    return Fitted(estimator.fit(source, client=client, progress=progress))
-
-
-def conduct(args: Namespace, fit: Fit) -> int:
+def conduct(args: Namespace, with_search: bool) -> int:
     with showing_progress(args.quiet) as progress:
-        config = load_config(args)
-        with open_cluster(config.cluster) as connect:
-            job = import_module("dsvm.cli.job")  # scikit-learn and numba load while the workers start
-            gc.freeze()  # the libraries' objects never die, and a collection that walks them stalls the scheduler
-            summary = job.Job(args, config, progress).complete(fit, connect)
-    show(summary if args.json else brief(summary) | {"output": str(config.locate(config.output))}, args.json)
-    return 0 if summary["certificate"]["converged"] else NOT_OPTIMAL
+        config = config_of(args)
+        outcome = run_job(config, progress, with_search=with_search, overwrite=args.overwrite)
+    in_brief = brief(outcome.summary) | {"output": str(config.locate(config.output))}
+    show(outcome.summary if args.json else in_brief, args.json)
+    return SUCCESS if outcome.is_converged else NOT_OPTIMAL
+
+
+def _dry_run(args: Namespace) -> int:
+    from dsvm.jobs.cost import estimate_cost  # a real run starts its workers before it imports so much
+
+    with showing_progress(args.quiet) as progress:
+        forecast = estimate_cost(config_of(args), progress)
+    show_forecast(forecast, args.json)
+    return SUCCESS
 
 
 def run(args: Namespace) -> int:
-    return import_module("dsvm.cli.dry_run").run(args) if args.dry_run else conduct(args, _fit)
+    return _dry_run(args) if args.dry_run else conduct(args, with_search=False)

@@ -2,19 +2,26 @@
 
 from argparse import Namespace
 
-import dsvm
-from dsvm.cli import NOT_OPTIMAL
-from dsvm.cli.applying import applying, open_model
-from dsvm.cli.config import options_of
+from dsvm.cli.exit_status import NOT_OPTIMAL, SUCCESS
+from dsvm.cli.progress import showing_progress
 from dsvm.cli.results import show
-from dsvm.estimators.verify import verify
+from dsvm.cli.settings import new_data_of
+from dsvm.estimators.catalogue import load
+from dsvm.jobs.applying import model_file
+from dsvm.jobs.evaluation import verify
 
 
 def run(args: Namespace) -> int:
-    options = options_of(args)
-    model, location = open_model(args.model, options)
-    with applying(args, model, options) as (dataset, recipe, client, progress):
-        verdict = verify(dsvm.load(location), recipe.source(dataset, "train"), client=client, progress=progress)
-    facts = {"holds": not verdict.faults, "certificate": verdict.certificate, "tol": model.parameters.get("tol")}
-    show(facts | {"intercept_error": verdict.intercept_error, "faults": verdict.faults}, args.json)
-    return NOT_OPTIMAL if verdict.faults else 0
+    data = new_data_of(args)
+    estimator = load(model_file(args.model, data.options))
+    with showing_progress(args.quiet) as progress:
+        verdict = verify(estimator, data, progress)
+    facts = {
+        "holds": not verdict.faults,
+        "certificate": verdict.certificate,
+        "tol": estimator.tol,
+        "intercept_error": verdict.intercept_error,
+        "faults": verdict.faults,
+    }
+    show(facts, args.json)
+    return NOT_OPTIMAL if verdict.faults else SUCCESS

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import dsvm
-from dsvm.cli.dry_run import SWEEP_POWER, Trial, extrapolate
-from dsvm.cli.metrics import Ranking
+from dsvm.jobs.ranking import Ranking
+from dsvm.planner.forecast import SWEEP_POWER, Trial, extrapolate
 
 EXAMPLES = Path(__file__).parents[2] / "configs"
 SPIRALS, CROPS = EXAMPLES / "data/spirals.csv", EXAMPLES / "data/crops.csv"
@@ -64,7 +64,7 @@ def test_tune_refits_the_best_and_writes_the_table(cli, address):
 
 
 def test_predictions_keep_the_order_of_many_pieces_and_match_scikit_learn(cli, configure, address, monkeypatch):
-    monkeypatch.setattr("dsvm.cli.applying.PIECE_BYTES", 20_000)
+    monkeypatch.setattr("dsvm.planner.streaming.PIECE_BYTES", 20_000)
     cli("train", configure(model={"C": 10, "gamma": 4, "tol": 1e-5, "probability": True}))
     flags = "--decision-values", "--probabilities", "--keep", "x", "--keep", "arm", "--address", address
     assert cli("predict", "run", SPIRALS, "-o", "out.parquet", *flags).status == 0
@@ -179,7 +179,7 @@ def test_everything_may_lie_in_object_storage_and_no_credential_is_kept(cli, con
 
 
 def test_dry_run_foretells_the_support_vectors_and_writes_nothing(cli, configure, monkeypatch):
-    monkeypatch.setattr("dsvm.cli.dry_run.MOST_ROWS", 4400)
+    monkeypatch.setattr("dsvm.planner.forecast.MOST_ROWS", 4400)
     X, y = make_blobs(20_000, 2, centers=[[0, 0], [4, 0]], random_state=0)
     np.savez("blobs.npz", X=X, y=y)
     config = configure({"train": "blobs.npz", "target": None}, {"gamma": 0.5})

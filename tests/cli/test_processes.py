@@ -70,7 +70,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(cli, configure, number, sta
         assert process.stdout.readline() == "paused\n", process.stderr.read()
         family = [(driver := psutil.Process(process.pid)), *driver.children(recursive=True)]
         listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-        assert len(family) > 2 and set(listening) == {"127.0.0.1"}
+        assert len(family) > 1 and set(listening) == {"127.0.0.1"}
         assert cli("train", config, "--in-process").is_refusal("another run")
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         _, err = process.communicate(timeout=120)

@@ -74,7 +74,7 @@ def test_numbers_and_words_mean_what_they_look_like_and_paths_follow_the_file(cl
 
 
 def test_an_unreachable_scheduler_is_bad_input(cli, configure, monkeypatch):
-    monkeypatch.setattr("dsvm.cli.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("dsvm.jobs.connection.CONNECT_SECONDS", 1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
@@ -143,7 +143,7 @@ def test_a_stop_while_testing_keeps_the_model(cli, configure, monkeypatch):
 
     config = configure({"test_fraction": 0.2})
     with monkeypatch.context() as patch:
-        patch.setattr("dsvm.cli.job.measure", interrupt)
+        patch.setattr("dsvm.jobs.job.measure", interrupt)
         assert cli("train", config).status == 130
     saved = Path("run/model.dsvm").stat().st_mtime_ns
     assert cli("train", config, "--json").json["test"]["rows"] == 400

@@ -1,0 +1,108 @@
+"""Estimating a run's cost: fit growing samples in this process, and let the planner extrapolate."""
+
+import tempfile
+import time
+import warnings
+
+import numpy as np
+
+from dsvm.data.blocks import Block, Source
+from dsvm.data.lock import locked
+from dsvm.errors import InputError
+from dsvm.estimators.base import KernelMachine
+from dsvm.jobs.cluster import embedded_size, open_cluster, surrounding_workforce
+from dsvm.jobs.config import Cluster, Config
+from dsvm.jobs.estimator import build_estimator
+from dsvm.jobs.inputs import read_training
+from dsvm.jobs.progress import Progress
+from dsvm.planner import forecast as planner
+from dsvm.planner.forecast import Forecast, RunFacts, Trial
+from dsvm.runtime.cluster import WORKER_BYTES
+from dsvm.runtime.executor import open_executor
+from dsvm.threads import usable_cores
+
+
+def estimate_cost(config: Config, progress: Progress) -> Forecast:
+    """It reads the data once, and leaves `output` alone."""
+    estimator = build_estimator(config.model)
+    workers, threads = _capacity(config.cluster)
+    trial_threads = min(threads, usable_cores())
+    estimator.set_params(n_jobs=trial_threads)
+    with tempfile.TemporaryDirectory(prefix="dsvm-") as temporary:
+        scratch = config.locate(config.work_dir or temporary)
+        with locked(scratch):
+            training = read_training(config.data, estimator, scratch, progress)
+            rows = training.recipe.n_train
+            began = time.perf_counter()
+            sample, total_bytes = _draw(training.rows, rows, progress)
+            reading_seconds = time.perf_counter() - began
+            store = training.dataset.location
+            converted_bytes = store.fs.du(store.path) if store.overlaps(scratch) else 0
+    facts = RunFacts(
+        rows=rows,
+        row_bytes=total_bytes / rows,
+        reading_seconds=reading_seconds,
+        converted_bytes=converted_bytes,
+        is_shuffled=estimator.partitioning == "locality",
+        threads=threads,
+        trial_threads=trial_threads,
+        uses_dask=not config.cluster.in_process,
+        idle_bytes=(workers + 1) * WORKER_BYTES,
+    )
+    return planner.forecast(_try_samples(estimator, sample, progress), facts)
+
+
+def _capacity(settings: Cluster) -> tuple[int, int]:
+    """The workers, and the threads in all, that the run would have."""
+    if settings.is_external or surrounding_workforce(settings):
+        with open_cluster(settings, embed_by_default=False) as connect, open_executor(connect()) as executor:
+            return executor.workers, executor.slots
+    size = embedded_size(settings)
+    return size.workers, size.workers * size.threads
+
+
+def _draw(source: Source, rows: int, progress: Progress) -> tuple[Block, int]:
+    """A shuffled sample from one pass, and the bytes of all the rows."""
+    random = np.random.default_rng(0)
+    pieces = source.pieces(planner.READ_BYTES)
+    parts: list[Block] = []
+    total_bytes = 0
+    for done, piece in enumerate(pieces):
+        progress.phase("sampling", done, len(pieces))
+        block = piece.load()
+        if not len(block):
+            continue
+        total_bytes += block.__sizeof__()
+        if not parts:
+            share = planner.sample_share(rows, total_bytes / len(block))
+        parts.append(block.take(np.flatnonzero(random.random(len(block)) < share)))
+    if not parts:
+        raise InputError("there are no rows to train on")
+    sample = Block.join(parts)
+    return sample.take(random.permutation(len(sample))), total_bytes
+
+
+def _try_samples(estimator: KernelMachine, sample: Block, progress: Progress) -> list[Trial]:
+    trials: list[Trial] = []
+    for rows in planner.trial_sizes(len(sample)):
+        progress.phase(f"fitting {rows:,} rows")
+        part = sample.take(slice(rows))
+        try:
+            seconds = _time_fit(estimator, part)
+        except InputError:  # a small sample may lack a class
+            if rows == len(sample):
+                raise
+            continue
+        if planner.may_have_compiled(seconds, trials):
+            seconds = _time_fit(estimator, part)
+        trials.append(Trial(rows, len(estimator.model_.ids), round(seconds, 4)))
+        if planner.are_enough(trials):
+            break
+    return trials
+
+
+def _time_fit(estimator: KernelMachine, rows: Block) -> float:
+    began = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        estimator.fit(rows.X, rows.y, rows.weight, client=False)
+    return time.perf_counter() - began

@@ -1,0 +1,58 @@
+"""A config's training and test data, opened and encoded."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from dsvm.data.dataset import Dataset, open_data
+from dsvm.data.location import Location
+from dsvm.data.recipe import Recipe, Task
+from dsvm.data.sources import RecipeSource
+from dsvm.errors import InputError
+from dsvm.estimators.base import KernelMachine
+from dsvm.jobs.config import Data
+from dsvm.jobs.metrics import describe_unseen
+from dsvm.jobs.progress import Progress
+from dsvm.model.model import TASKS
+
+
+class Training(NamedTuple):
+    dataset: Dataset
+    recipe: Recipe
+
+    @property
+    def rows(self) -> RecipeSource:
+        return RecipeSource(self.recipe, self.dataset, "train")
+
+
+def read_training(data: Data, estimator: KernelMachine, scratch: Location, progress: Progress) -> Training:
+    if getattr(estimator.kernel, "takes_text", False) != (data.text is not None):
+        raise InputError("a string kernel (model.kernel: spectrum) and data.text, its column, go together")
+    progress.libraries_loaded()
+    progress.phase("opening the data")
+    dataset = open_data(data.train, data, scratch)
+    progress.phase("learning the encoding")
+    recipe = Recipe.learn(dataset, data, cast(Task, TASKS[estimator.type]))
+    progress.note(*recipe.notes)
+    return Training(dataset, recipe)
+
+
+def read_test(data: Data, training: Training, scratch: Location, progress: Progress) -> RecipeSource | None:
+    recipe = training.recipe
+    if not data.test:
+        return RecipeSource(recipe, training.dataset, "test") if data.test_fraction else None
+    progress.phase("opening the test data")
+    dataset = open_data(data.test, data, scratch, like=recipe)
+    progress.note(*(f"test data: {line}" for line in (*dataset.notes, *recipe.survey(dataset).notes)))
+    test = RecipeSource(recipe, dataset, "labelled")
+    if recipe.task == "classification":
+        known = _labels(training.rows)
+        found = _labels(test)
+        if known and found and known.isdisjoint(found):
+            raise InputError(f"{dataset.name}: {describe_unseen(sorted(found), sorted(known))}")
+    return test
+
+
+def _labels(source: RecipeSource) -> set[str | float]:
+    parts = source.scan(with_rows=False)
+    return {label for part in parts if part.y is not None for label in np.unique(part.y).tolist()}

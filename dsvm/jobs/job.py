@@ -1,0 +1,133 @@
+"""From a config to a filled `output` folder."""
+
+from typing import NamedTuple
+
+from dsvm.cascade import Run
+from dsvm.data.fingerprint import fingerprint
+from dsvm.data.location import Location
+from dsvm.errors import InputError
+from dsvm.jobs import fitting
+from dsvm.jobs.cluster import Connect, Workforce
+from dsvm.jobs.config import Config, Data
+from dsvm.jobs.estimator import build_estimator, build_grid
+from dsvm.jobs.evaluation import measure
+from dsvm.jobs.inputs import Training, read_test, read_training
+from dsvm.jobs.problem import Problem, Request
+from dsvm.jobs.progress import Progress
+from dsvm.jobs.records import Record, plain, record, to_json
+from dsvm.jobs.resolved import resolve
+from dsvm.jobs.run_folder import MODEL, TASKS, RunFolder
+from dsvm.jobs.summary import Summary, describe_model, describe_run
+from dsvm.jobs.yaml_text import to_yaml
+from dsvm.model.file import read_model
+from dsvm.model.model import Model
+
+
+class Outcome(NamedTuple):
+    summary: Record
+    is_converged: bool
+    model_file: Location
+    run: Run | None  # None if the folder already held the model
+
+
+class _Saved(NamedTuple):
+    """A model in the folder."""
+
+    model: Model
+    summary: Summary
+    run: Run | None = None
+
+
+class Job:
+    def __init__(self, config: Config, progress: Progress, with_search: bool) -> None:
+        self.config = config
+        self.progress = progress
+        self.with_search = with_search
+        self.estimator = build_estimator(config.model)
+        build_grid(self.estimator, config.tune.grid)  # only to check it
+        work_dir = config.locate(config.work_dir) if config.work_dir else None
+        self.folder = RunFolder(config.locate(config.output), work_dir)
+
+    def complete(self, connect: Connect, overwrite: bool) -> Outcome:
+        """The model is saved before it is tested, so that a stop while testing loses nothing."""
+        data = self.config.data
+        folder = self.folder
+        progress = self.progress
+        with folder.holding([self.config.locate(path) for path in (data.train, data.test) if path]):
+            request = self._request()
+            earlier = None if overwrite else self._earlier_result(request)
+            saved = earlier if earlier and self._suffices(earlier) else None
+            test_stamp = fingerprint(self.config.locate(data.test)) if data.test else None
+            if saved:
+                progress.note(f"{folder.location} already holds this model; --overwrite trains it again")
+                if saved.summary.test_stamp == test_stamp:
+                    return Outcome(record(saved.summary.facts), True, folder / MODEL, None)
+
+            folder.begin(request.problem)
+            training = read_training(data, self.estimator, folder.work, progress)
+            has_metrics = self.estimator.type != "kernel-pca"
+            test = read_test(data, training, folder.work, progress) if has_metrics else None  # a fault costs no fit
+            progress.phase("waiting for workers")
+            client = connect()
+            saved = saved or self._train(request.problem, training, client, earlier)
+
+            settings = self._settings_of(saved.model)
+            summary = record(saved.summary.facts) | {"settings": plain(settings, str), "test_stamp": test_stamp}
+            summary.pop("test", None)
+            if test is not None:
+                summary["test"] = measure(read_model(folder / MODEL), test, client, progress)
+            is_converged = saved.summary.certificate.converged
+            folder.finish(to_yaml(settings), summary, is_converged)
+        return Outcome(summary, is_converged, folder / MODEL, saved.run)
+
+    def _request(self) -> Request:
+        config = self.config
+        estimator = self.estimator
+        settings = resolve(config, estimator.type, estimator.parameters(), self.with_search)
+        bare = Config(data=Data(train=config.data.train), output=config.output)
+        defaults = resolve(bare, estimator.type, type(estimator)().parameters(), with_search=False)
+        return Request(settings, defaults, config.locate(config.data.train))
+
+    def _earlier_result(self, request: Request) -> _Saved | None:
+        summary = self.folder.claim(request)
+        if summary is None:
+            return None
+        try:
+            return _Saved(read_model(self.folder / MODEL), summary)
+        except InputError as error:
+            self.progress.warn(f"training again, since {error}")
+            return None
+
+    def _suffices(self, earlier: _Saved) -> bool:
+        is_searched = "tol" in earlier.summary.searched_parameters
+        return earlier.summary.is_within(earlier.model.parameters["tol"] if is_searched else self.estimator.tol)
+
+    def _settings_of(self, model: Model) -> Record:
+        """With the parameters that made this model, which after a search are not the config's."""
+        return resolve(self.config, model.type, model.parameters, self.with_search)
+
+    def _train(self, problem: Problem, training: Training, client: Workforce, earlier: _Saved | None) -> _Saved:
+        estimator = self.estimator
+        progress = self.progress
+        estimator.set_params(work_dir=self.folder.work)
+        progress.tol = estimator.tol
+        if self.with_search:
+            fitted = fitting.search(self.config.tune, estimator, training.rows, client, progress)
+        else:
+            if earlier and hasattr(estimator, "warm_start"):
+                progress.note("resuming from the saved model")
+                estimator.set_params(warm_start=True)
+                estimator.model_ = earlier.model
+            fitted = fitting.fit(estimator, training.rows, client, progress)
+
+        progress.phase("saving")
+        model = fitted.estimator.model_
+        run = fitted.estimator.run_
+        model.recipe = training.recipe
+        model.parameters["work_dir"] = None
+        if "warm_start" in model.parameters:
+            model.parameters["warm_start"] = False
+        facts = describe_model(model) | describe_run(run) | fitted.facts
+        facts |= {"settings": plain(self._settings_of(model), str), "problem": problem.digest}
+        self.folder.save(problem, fitted.estimator.save, fitted.files | {TASKS: to_json(run.timings)}, facts)
+        return _Saved(model, Summary.of(facts), run)

@@ -1,0 +1,17 @@
+"""Running a training job, with or without a search."""
+
+from typing import TYPE_CHECKING
+
+from dsvm.jobs.cluster import open_cluster
+from dsvm.jobs.config import Config
+from dsvm.jobs.progress import Progress
+
+if TYPE_CHECKING:
+    from dsvm.jobs.job import Outcome
+
+
+def run_job(config: Config, progress: Progress, *, with_search: bool, overwrite: bool) -> "Outcome":
+    with open_cluster(config.cluster, embed_by_default=True) as connect:
+        from dsvm.jobs.job import Job  # scikit-learn and numba load while the workers start
+
+        return Job(config, progress, with_search).complete(connect, overwrite)
