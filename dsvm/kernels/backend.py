@@ -16,6 +16,13 @@ from dsvm.threads import scratch
 NO_BOUND = 1e30  # on an error; finite, so that it fits a float32 and can be added up
 
 
+class ErrorBound:
+    """How far a float32 product with certain sources may be from its float64 value. This one promises nothing."""
+
+    def __call__(self, A: Rows, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        return np.full(len(targets), NO_BOUND)
+
+
 @dataclass(frozen=True, eq=False)
 class Backend(ABC):
     """One way to compute with one kernel on one data set. It is small, and travels to the workers by pickle.
@@ -116,6 +123,6 @@ class Backend(ABC):
         self.fill(K, 0, A, rows, A, rows)
         return K
 
-    def rounding_error(self, A: Rows, targets: np.ndarray, B: Rows, W: Sources, mass: np.ndarray) -> np.ndarray:
-        """How far a float32 product may be from its float64 value. `mass` is K times the sources' `share`."""
-        return np.full(len(targets), NO_BOUND)
+    def error_bound(self, B: Rows, W: Sources) -> ErrorBound:
+        """For a float32 product with these sources. Call it first, since it sets their shares."""
+        return ErrorBound()

@@ -125,8 +125,9 @@ class CachedBackend(Backend):
         sources = Sources.of(B, W.take(is_kept), columns)
         if error is None or A.data.dtype == np.float64:
             return out + cache.product(targets, B, sources, columns)
+        bound = cache.backend.error_bound(B, sources)
         with_mass = cache.product(targets, B, sources, columns + 1)
-        error += cache.backend.rounding_error(A, targets, B, sources, with_mass[:, -1])
+        error += bound(A, targets, with_mass[:, -1])
         return out + with_mass[:, :-1]
 
 

@@ -57,8 +57,9 @@ def _centre(X: np.ndarray, where: np.ndarray, centre: np.ndarray, out: np.ndarra
     for i in range(len(where)):
         row, centred, total = X[where[i]], out[i], 0.0
         for k in range(len(row)):
-            centred[k] = row[k] - centre[k]
-            total += np.float64(centred[k]) ** 2
+            value = row[k] - centre[k]
+            centred[k] = value
+            total += value * value
         norms[i] = total
 
 

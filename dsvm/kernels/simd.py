@@ -5,6 +5,7 @@ LLVM maps them onto AVX-512, AVX2 or NEON. Offsets are in elements of flat array
 numba's and llvmlite's own objects have no types, hence all the `Any`.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -31,6 +32,8 @@ PROCESSOR = Processor(
     multiplies_bytes=("+avx512vnni" if WIDE else "+avxvnni") in FEATURES,
     counts_bits="+avx512vpopcntdq" in FEATURES,
 )
+IS_FUSED = "+fma" in FEATURES or "+neon" in FEATURES  # a multiply-add rounds once
+EXP2_FLOOR = -80.0, -900.0  # in float32 and float64
 INT32 = ir.IntType(32)
 
 
@@ -192,18 +195,50 @@ def transpose(_: Any, source: Any, offset: Any, rows: Any, out: Any, at: Any, pi
     return types.void(source, types.intp, rows, out, types.intp, types.intp), emit
 
 
+def _fold(builder: Any, emit: Callable[[Any, Any, Any], Any], vector: Any, count: int) -> Any:
+    """Combine the vector's halves until `count` lanes are left."""
+    while vector.type.count > count:
+        half = vector.type.count // 2
+        vector = emit(builder, *(shuffle(builder, vector, range(start, start + half)) for start in (0, half)))
+    return vector
+
+
 def _reduction(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while half := vector.type.count // 2:
-            halves = (shuffle(builder, vector, range(start, start + half)) for start in (0, half))
-            vector = emit(builder, *halves)
-        return builder.extract_element(vector, INT32(0))
+        return builder.extract_element(_fold(builder, emit, values[0], 1), INT32(0))
 
     return intrinsic(lambda _, vector: (vector.dtype(vector), lower))
 
 
 largest, smallest = _reduction(_larger), _reduction(_smaller)
+
+
+@intrinsic
+def add_dots(_: Any, out: Any, offset: Any, vector: Any, one: Any, other: Any) -> Any:
+    """Add the vector's dot products with `one` and `other` to two neighbouring float64s.
+
+    A term is rounded at most eight times. The two share their last shuffles.
+    """
+    side = vector.lanes // 4
+    group = 128 // vector.dtype.bitwidth  # shuffles within so many lanes are the cheap ones
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def dot(weights: Any) -> Any:
+            quarters = [range(start, start + side) for start in range(0, 4 * side, side)]
+            products = [_multiply(builder, *(shuffle(builder, x, q) for x in (values[2], weights))) for q in quarters]
+            return functools.reduce(functools.partial(_add, builder), products)
+
+        first, second = dot(values[3]), dot(values[4])
+        low = [i // group * group + i % group // 2 + i % 2 * side for i in range(side)]
+        high = [lane + group // 2 for lane in low]
+        zipped = _add(builder, *(shuffle(builder, first, order, second) for order in (low, high)))
+        kind = ir.VectorType(ir.DoubleType(), 2)
+        pair = builder.fpext(_fold(builder, _add, zipped, 2), kind)
+        data = context.make_array(out)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), kind.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(out, types.intp, vector, one, other), emit
 
 
 @intrinsic
@@ -241,7 +276,7 @@ def _exp2_coefficients(degree: int) -> list[float]:
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
     """2**x, to 1e-7 in float32 and 1e-15 in float64. It levels off near zero, where subnormals would be slow."""
-    mantissa, degree, floor = (23, 6, -80.0) if vector.dtype.bitwidth == 32 else (52, 11, -900.0)
+    mantissa, degree, floor = (23, 6, EXP2_FLOOR[0]) if vector.dtype.bitwidth == 32 else (52, 11, EXP2_FLOOR[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, integers = vector.floats(), vector.integers()

@@ -1,5 +1,6 @@
 """How the kernel product is computed: how rows are held, by which back end, in which precision, and at what cost."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -35,13 +36,23 @@ ROW_OVERHEAD_BYTES = 24  # a row's start, norm and id
 
 TILE_SOURCES = 48  # whose values stay in the first-level cache, beside a narrow panel
 BAND = 128  # dense features summed on their own, which keeps the rounding error of wide rows small
+RUN = 8  # terms that are added up in registers. With a tile's six runs, that is about the shortest chain of roundings
 SUMMED = 4 * TILE_SOURCES  # sparse weights added up in float32 before the total moves to float64
+SOURCES_PER_PASS = 12 * SUMMED  # meet every target while they are in the second-level cache
 TABLE_ABOVE = 0.35  # the density of W above which it is faster to multiply by its zeros too
 STRIP = 4096  # targets whose sums stay in the first-level cache while stored rows are added
 REMOTE_EXPONENT = 1e3, 1e4  # γ(|a|² + |b|²) from which distances are summed term by term, in float32 and float64
 BLOCK_ROWS = 512  # NumPy works on squares of this size, in the second-level cache
 GIVEN_BLOCK_ROWS = 2048  # a user's function may have a high cost per call
 LARGEST_CACHE = 4e9  # bytes
+
+SYMMETRY_CYCLES = 5e5  # to set a two-sided product up
+MATCHING_CYCLES = 600  # to match a row's id and rearrange its weights
+MIRROR_WORK = 5  # to add an entry to two columns of its source, across the lanes
+SQUARE_SIDES = 2 * SUMMED, 16 * SUMMED  # from what repays packing its targets, to what fits the second-level cache
+SQUARES_ACROSS = 8  # make enough tasks for the threads
+SQUARE_CYCLES = 1e8  # at most, so that Ctrl-C and deadlines are noticed
+SQUARES_PER_THREAD = 32  # are computed before their sums are added up and freed
 
 # float32 can steer the solver if nothing leaves its range, and its rounding errors stay well below the gradients.
 SINGLE_RANGE = 1e12  # for the features and γ, and its inverse for γ: their squares and products stay normal numbers
@@ -151,6 +162,27 @@ def plan_product(kernel: str, gamma: float, facts: RowFacts, storage: StoragePla
     has_boxes = kernel == "rbf" and facts.width <= WIDEST_PRUNED and not storage.packed_bits
     prunes = has_boxes and gamma * facts.spread > PRUNED_EXPONENT
     return ProductPlan("tiles", storage, cycles, prunes, is_expensive=cycles > EXPENSIVE_CYCLES)
+
+
+def boxes_pay(n_targets: int, n_sources: int, lanes: int) -> bool:
+    """A box is a vector's worth of rows, and one or two of them exclude nothing."""
+    return min(n_targets, n_sources) > 2 * lanes
+
+
+def symmetry_pays(
+    pairs: float, rows: int, columns: int, entry_cycles: float, itemsize: int, processor: Processor
+) -> bool:
+    """Whether to compute the entries of so many pairs once and not twice, if that means handling so many rows."""
+    column_pairs = columns // 2 + 1
+    mirror_cycles = column_pairs * MIRROR_WORK * itemsize / 4 / processor.rate
+    return pairs * (entry_cycles - mirror_cycles) > SYMMETRY_CYCLES + MATCHING_CYCLES * rows * columns
+
+
+def square_side(rows: int, entry_cycles: float) -> int:
+    """For a two-sided product. It is a whole number of panels and of tiles."""
+    smallest, largest = SQUARE_SIDES
+    wanted = min(rows / SQUARES_ACROSS, math.sqrt(SQUARE_CYCLES / entry_cycles), largest)
+    return max(int(wanted // SUMMED) * SUMMED, smallest)
 
 
 def formula_fits_float32(gamma: float, noise: float, largest_value: float, largest_weight: float) -> bool:

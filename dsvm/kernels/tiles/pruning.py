@@ -53,7 +53,7 @@ def _fill(B: Rows, sources: np.ndarray, reach: np.ndarray, boxes: Boxes) -> None
 
 
 @step
-def bound(panel: np.ndarray, width: int, box: np.ndarray) -> None:
+def _bound(panel: np.ndarray, width: int, box: np.ndarray) -> None:
     """Write the panel's lower corner, then its upper corner, into `box`."""
     for k in range(width):
         x = load(panel, k * lanes(panel))
@@ -61,7 +61,7 @@ def bound(panel: np.ndarray, width: int, box: np.ndarray) -> None:
 
 
 @step
-def shortfall(
+def _shortfall(
     box: np.ndarray, width: int, low: np.ndarray, high: np.ndarray, panel: int, out: np.ndarray, at: int
 ) -> None:
     """For each lane of one panel: its squared distance from `box`, less its reach. Negative lanes matter."""
@@ -71,3 +71,19 @@ def shortfall(
         apart = larger(larger(load(low, first + k * n) - box[width + k], box[k] - load(high, first + k * n)), 0)
         total = total + apart * apart
     store(out, at, total - load(high, first + width * n))
+
+
+@step
+def pick(boxes: Boxes, width: int, panel: np.ndarray, m: int, work: np.ndarray, picked: np.ndarray) -> int:
+    """List those of the `m` sources that can matter to the packed targets. Returns how many."""
+    n, count, near = lanes(panel), 0, 2 * width
+    _bound(panel, width, work)
+    for group in range((m + n - 1) // n):
+        if group % n == 0:
+            _shortfall(work, width, boxes.low, boxes.high, group // n, work, near)
+        if work[near + group % n] < 0:
+            _shortfall(work, width, boxes.points, boxes.points, group, work, near + n)
+            for lane in range(min(n, m - group * n)):
+                picked[np.uint64(count)] = group * n + lane
+                count += work[np.uint64(near + n + lane)] < 0
+    return count

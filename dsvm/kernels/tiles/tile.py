@@ -131,6 +131,12 @@ def _add(total: Any, x: Any, value: Any, bits: np.int64) -> Any:
 
 
 @inlined
+def _start(tile: Tile, j: int, width: np.uint64) -> np.uint64:
+    """Where a chosen dense row begins. An unsigned index spares the test for a negative one."""
+    return np.uint64(tile.chosen[np.uint64(j)]) * width
+
+
+@inlined
 def _dense_dots(B: Rows, count: int, tile: Tile, bits: np.int64) -> None:
     n, data, width = lanes(B.data), B.data, np.uint64(B.width)
     features, size = (B.width - 2, B.width) if bits else (B.width, BAND)  # integers need no bands
@@ -138,11 +144,11 @@ def _dense_dots(B: Rows, count: int, tile: Tile, bits: np.int64) -> None:
         tile.chosen[j] = tile.chosen[count - 1]
     for band in range(0, features, size):
         for j in range(0, count, DEPTH):
-            r0 = r2 = r4 = np.uint64(tile.chosen[j]) * width
-            r1 = r3 = r5 = np.uint64(tile.chosen[j + 1]) * width
+            r0 = r2 = r4 = _start(tile, j, width)
+            r1 = r3 = r5 = _start(tile, j + 1, width)
             if WIDE:
-                r2, r3 = np.uint64(tile.chosen[j + 2]) * width, np.uint64(tile.chosen[j + 3]) * width
-                r4, r5 = np.uint64(tile.chosen[j + 4]) * width, np.uint64(tile.chosen[j + 5]) * width
+                r2, r3 = _start(tile, j + 2, width), _start(tile, j + 3, width)
+                r4, r5 = _start(tile, j + 4, width), _start(tile, j + 5, width)
             s0 = s1 = s2 = s3 = s4 = s5 = full(data, 0)
             for k in range(np.uint64(band), np.uint64(min(band + size, features))):
                 x = load(tile.panel, np.int64(k) * n)
@@ -203,6 +209,22 @@ def _differences(B: Rows, j: int, used: int, tile: Tile) -> None:
     store(tile.values, j * n, total)
 
 
+@inlined
+def _radial_values(gamma: float, B: Rows, count: int, used: int, tile: Tile) -> None:
+    """Turn the tile's dot products into RBF values."""
+    n, values, scale, has_remote = lanes(B.data), tile.values, gamma * LOG2_E, False
+    own, twice = load(tile.norms, 0) * -scale, full(values, 2 * scale)
+    remote = REMOTE_EXPONENT[values.itemsize // 8] / max(gamma, 1e-300) - largest(load(tile.norms, 0))
+    for j in range(np.uint64(count)):
+        at, norm = np.int64(j) * n, B.norms[np.uint64(tile.chosen[j])]
+        store(values, at, exp2(load(values, at) * twice + (own - scale * norm)))
+        has_remote |= not norm < remote
+    for j in range(count if has_remote else 0):
+        if not B.norms[tile.chosen[j]] < remote:
+            _differences(B, j, used, tile)
+            store(values, j * n, exp2(load(values, j * n) * -scale))
+
+
 @step
 def evaluate(formula: Coefficients, B: Rows, count: int, used: int, tile: Tile) -> None:
     """Fill `tile.values[j]` with K(panel, B[tile.chosen[j]]) for each j below `count`."""
@@ -215,16 +237,7 @@ def evaluate(formula: Coefficients, B: Rows, count: int, used: int, tile: Tile) 
     else:
         _dense_dots(B, count, tile, np.int64(0))
     if formula.kind == RBF:
-        own, twice = load(tile.norms, 0) * (-gamma * LOG2_E), full(values, 2 * gamma * LOG2_E)
-        remote = REMOTE_EXPONENT[values.itemsize // 8] / max(gamma, 1e-300) - largest(load(tile.norms, 0))
-        for j in range(count):
-            norm = B.norms[np.uint64(tile.chosen[j])]
-            if norm < remote:
-                exponent = load(values, j * n) * twice + (own - gamma * LOG2_E * norm)
-            else:
-                _differences(B, j, used, tile)
-                exponent = load(values, j * n) * (-gamma * LOG2_E)
-            store(values, j * n, exp2(exponent))
+        _radial_values(gamma, B, count, used, tile)
         return
     for j in range(count):
         base, result, degree = load(values, j * n) * gamma + formula.coef0, full(values, 1), formula.degree
