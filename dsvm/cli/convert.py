@@ -7,7 +7,7 @@ from dsvm.cli.results import show
 from dsvm.cli.settings import cluster_of, options_of
 from dsvm.data.dataset import convert
 from dsvm.data.options import Reading
-from dsvm.data.store import describe
+from dsvm.data.store.opening import describe
 
 
 def run(args: Namespace) -> None:

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from dsvm.cli.results import show
 from dsvm.cli.settings import options_of
+from dsvm.data.files import check_replaceable
 from dsvm.data.location import Location
-from dsvm.data.store import check_replaceable
 from dsvm.jobs.applying import open_model
 from dsvm.model.libsvm import export_libsvm
 

@@ -1,9 +1,9 @@
-"""The files that a path, a folder or a glob stands for."""
+"""The files that a path, a folder or a glob stands for, and those that may be replaced."""
 
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,19 @@ def is_store(location: Location) -> bool:
     if location.is_local and not os.path.isdir(location.url):
         return False
     return any((location / mark).exists() for mark in STORE_MARKS)
+
+
+def check_replaceable(output: Location, overwrite: bool, inputs: Sequence[Location], folder: bool = True) -> None:
+    """Nothing is replaced unasked, and never an input or a folder of something else."""
+    if any(output.overlaps(place) for place in inputs):
+        raise InputError(f"{output} would overwrite an input, or lie inside one; choose another place")
+    if not output.exists():
+        return
+    if not overwrite:
+        raise InputError(f"{output} exists; pass --overwrite to replace it")
+    is_folder = output.fs.isdir(output.path)
+    if is_folder != folder or (folder and output.fs.ls(output.path) and not is_store(output)):
+        raise InputError(f"{output} is not a {'zarr store' if folder else 'file'}, so it is not replaced")
 
 
 def find_files(source: Location, with_hidden: bool = False) -> list[InputFile]:

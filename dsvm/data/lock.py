@@ -15,6 +15,7 @@ from dsvm.errors import InputError
 
 NAME = ".lock"
 LEASE_SECONDS = 30  # object storage has no locks: a run renews a lease, and one this old is taken to be dead
+RENEWAL_SECONDS = LEASE_SECONDS / 4  # so that a few failed renewals lose nothing
 _held = threading.local()
 
 
@@ -25,7 +26,7 @@ def locked(folder: Location) -> Iterator[None]:
     if folder.url in held:
         yield
         return
-    with (_file_lock if folder.is_local else _lease)(folder):
+    with _file_lock(folder) if folder.is_local else _lease(folder):
         held.add(folder.url)
         try:
             yield
@@ -53,21 +54,22 @@ def _file_lock(folder: Location) -> Iterator[None]:
 def _lease(folder: Location) -> Iterator[None]:
     import psutil
 
-    lease, owner, stop = folder / NAME, f"{uuid.uuid4().hex} {socket.gethostname()} {os.getpid()}", threading.Event()
+    lease = folder / NAME
+    owner = f"{uuid.uuid4().hex} {socket.gethostname()} {os.getpid()}"
+    stop = threading.Event()
 
     def renew() -> None:
         lease.fs.pipe_file(lease.path, f"{owner} {time.time()}".encode())
 
     def keep() -> None:
-        while not stop.wait(LEASE_SECONDS / 4):
+        while not stop.wait(RENEWAL_SECONDS):
             with suppress(OSError):
                 renew()
 
     if lease.exists():
         _, host, pid, renewed = lease.fs.cat_file(lease.path).decode().split()
-        if time.time() - float(renewed) < LEASE_SECONDS and (
-            host != socket.gethostname() or psutil.pid_exists(int(pid))
-        ):
+        may_be_alive = host != socket.gethostname() or psutil.pid_exists(int(pid))
+        if may_be_alive and time.time() - float(renewed) < LEASE_SECONDS:
             raise InputError(f"another run is using {folder}; if it was killed, its lease ends in {LEASE_SECONDS} s")
     renew()
     if not lease.fs.cat_file(lease.path).decode().startswith(owner):

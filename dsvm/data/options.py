@@ -1,48 +1,20 @@
 """The `data:` keys, except for the paths."""
 
-import codecs
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-Format = Literal["svmlight", "csv", "tsv", "parquet", "npy", "npz", "zarr"]
-ColumnKey = int | str  # a position from 0 (-1 is the last), or a name
-_one_or_many = BeforeValidator(lambda value: (value,) if isinstance(value, str | int | float) else value)
-ColumnKeys = Annotated[tuple[ColumnKey, ...], _one_or_many]
+from dsvm.data.columns import ColumnKey
+from dsvm.data.formats.keys import ONE_OR_MANY, Reading
 
-
-class Reading(BaseModel):
-    """The keys that decide what a converted store holds."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
-
-    format: Format | None = None
-    encoding: str = "utf-8-sig"
-    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
-    decimal: Literal[".", ","] | None = None
-    header: bool | None = None
-    skip_rows: int = Field(default=0, ge=0)
-    skip_bad_lines: int = Field(default=0, ge=0)
-    arrays: Annotated[tuple[str, ...], _one_or_many, Field(max_length=2)] = ()
-    target: ColumnKey | None = None
-    weight: ColumnKey | None = None
-    text: ColumnKey | None = None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError(f"unknown encoding {name!r}") from None
-        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+ColumnKeys = Annotated[tuple[ColumnKey, ...], ONE_OR_MANY]
 
 
 class DataOptions(Reading):
     features: ColumnKeys | None = None
     ignore: ColumnKeys = ()
     categorical: ColumnKeys = ()
-    missing: Annotated[tuple[str, ...], _one_or_many] = ()
+    missing: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     on_missing: Literal["mean", "drop", "error"] = "mean"
     labels: dict[str, str] = {}
     zero_based: bool | None = None

@@ -4,21 +4,22 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, TypeAlias
 
 import numpy as np
 
 from dsvm.data.cells import as_number, spelt
+from dsvm.data.files import check_replaceable
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 
-Batch = Mapping[str, np.ndarray]
+Columns: TypeAlias = Mapping[str, np.ndarray]
+
+CHUNK_ROWS = 1 << 17
 
 
 def check_output(output: Location, overwrite: bool = False, inputs: Sequence[Location] = ()) -> str:
     """Refuse a wrong place before any work is done. Return the format."""
-    from dsvm.data.store import check_replaceable
-
     kind = str(output).rstrip("/").rpartition(".")[2].lower()
     if kind not in ("csv", "tsv", "parquet", "zarr"):
         raise InputError(f"{output}: the output must end in .csv, .tsv, .parquet or .zarr")
@@ -27,12 +28,13 @@ def check_output(output: Location, overwrite: bool = False, inputs: Sequence[Loc
 
 
 def write_predictions(
-    output: Location, batches: Iterable[Batch], overwrite: bool = False, inputs: Sequence[Location] = ()
+    output: Location, batches: Iterable[Columns], overwrite: bool = False, inputs: Sequence[Location] = ()
 ) -> int:
     """Each batch holds the same 1-D columns, of numbers or strings. Return the number of rows."""
-    kind, count = check_output(output, overwrite, inputs), 0
+    kind = check_output(output, overwrite, inputs)
+    count = 0
 
-    def counted() -> Iterator[Batch]:
+    def counted() -> Iterator[Columns]:
         nonlocal count
         for batch in batches:
             count += len(next(iter(batch.values())))
@@ -43,9 +45,12 @@ def write_predictions(
     if kind == "zarr":
         with output.replacing_folder() as draft:
             _write_zarr(draft, counted())
+    elif kind == "parquet":
+        with output.replacing() as file:
+            _write_parquet(file, counted())
     else:
         with output.replacing() as file:
-            _write_parquet(file, counted()) if kind == "parquet" else _write_csv(file, counted(), kind)
+            _write_csv(file, counted(), kind)
     return count
 
 
@@ -55,7 +60,7 @@ def _inert(text: str) -> str:
     return f"'{text}" if risky else text
 
 
-def _spellings(values: np.ndarray) -> list[Any]:
+def _spellings(values: np.ndarray) -> list[str] | list[int]:
     if values.dtype.kind == "f":
         return ["" if value != value else spelt(value) for value in values.tolist()]
     if values.dtype.kind in "biu":
@@ -64,7 +69,7 @@ def _spellings(values: np.ndarray) -> list[Any]:
     return [inert[text] for text in values.tolist()]
 
 
-def _write_csv(file: IO[bytes], batches: Iterable[Batch], kind: str) -> None:
+def _write_csv(file: IO[bytes], batches: Iterable[Columns], kind: str) -> None:
     for number, batch in enumerate(batches):
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t" if kind == "tsv" else ",", lineterminator="\n")
@@ -74,7 +79,7 @@ def _write_csv(file: IO[bytes], batches: Iterable[Batch], kind: str) -> None:
         file.write(text.getvalue().encode())
 
 
-def _write_parquet(file: IO[bytes], batches: Iterable[Batch]) -> None:
+def _write_parquet(file: IO[bytes], batches: Iterable[Columns]) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -91,16 +96,18 @@ def _write_parquet(file: IO[bytes], batches: Iterable[Batch]) -> None:
             writer.close()
 
 
-def _write_zarr(location: Location, batches: Iterable[Batch]) -> None:
+def _write_zarr(location: Location, batches: Iterable[Columns]) -> None:
     """One array for each column. The attribute `columns` keeps their order, and maps their names to the arrays."""
-    from dsvm.data.store import ArrayWriter, open_group
+    from dsvm.data.store.mark import open_group
+    from dsvm.data.store.writing import ArrayWriter
 
-    group, writers = open_group(location, "w"), dict[str, ArrayWriter]()
+    group = open_group(location, "w")
+    writers: dict[str, ArrayWriter] = {}
     for batch in batches:
         for name, values in batch.items():
             if name not in writers:
                 plain = re.fullmatch(r"(?!__|\.|zarr\.json$|column\d+$)[^/\\\0]{1,100}", name)
-                writers[name] = ArrayWriter(group, name if plain else f"column{len(writers)}", 1 << 17)
+                writers[name] = ArrayWriter(group, name if plain else f"column{len(writers)}", CHUNK_ROWS)
             writers[name].append(values)
     for writer in writers.values():
         writer.flush()

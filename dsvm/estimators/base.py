@@ -218,7 +218,9 @@ class KernelMachine(BaseEstimator):
             empty = getattr(model, method)(np.empty((0, len(model.statistics))))
             return inputs.lazily(partial(_apply_to_chunk, self.__class__, model, method), X, empty)
         if model.recipe is not None:
-            X = model.recipe.transform(X)
+            from dsvm.data.preprocessing.in_memory import transform
+
+            X = transform(model.recipe, X)
         elif model.features is not None and model.features.takes_text:
             X = inputs.as_text(X)
         elif (

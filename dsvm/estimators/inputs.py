@@ -108,7 +108,7 @@ class DaskSource:
 def lazy_source(X: Any, y: Any, weight: Any) -> Source:
     if library_of(X) != "zarr":
         return DaskSource(X, y, weight)
-    from dsvm.data.matrices import ZarrSource
+    from dsvm.data.store.foreign import ZarrSource
 
     y, weight = (a if a is None or library_of(a) == "zarr" else as_labels(np.asarray(a)) for a in (y, weight))
     return ZarrSource(X, y, weight)

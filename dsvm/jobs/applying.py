@@ -14,8 +14,8 @@ from dsvm.data.dataset import Dataset, open_data
 from dsvm.data.location import Location
 from dsvm.data.lock import locked
 from dsvm.data.options import DataOptions
-from dsvm.data.recipe import Recipe
-from dsvm.data.recipe import Task as LearningTask
+from dsvm.data.preprocessing.recipe import LearningTask, Recipe
+from dsvm.data.preprocessing.survey import survey as survey_rows
 from dsvm.errors import InputError
 from dsvm.jobs.cluster import Workforce, open_cluster
 from dsvm.jobs.config import Cluster
@@ -85,13 +85,14 @@ def open_for(model: Model, data: NewData, progress: Progress, survey: bool = Tru
         dataset = open_data(data.location, data.options, scratch, like=recipe)
         progress.note(*dataset.notes)
         if survey:
-            progress.note(*recipe.survey(dataset).notes)
+            progress.note(*survey_rows(recipe, dataset).notes)
         yield OpenData(dataset, recipe, connect())
 
 
 def _plain_recipe(model: Model, options: DataOptions) -> Recipe:
     """A model from Python or from LIBSVM takes the numbers as they are."""
-    recipe = Recipe.plain(model.n_inputs, cast(LearningTask, model.task), model.feature_names or ())
+    precomputed = model.expansion.kernel.name == "precomputed"
+    recipe = Recipe.plain(model.n_inputs, cast(LearningTask, model.task), model.feature_names or (), precomputed)
     if model.features is not None and model.features.takes_text:
         if not isinstance(options.text, str):
             raise InputError("this model takes strings: name their column with --set text=COLUMN")

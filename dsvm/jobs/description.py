@@ -1,8 +1,8 @@
 """Describing a store, a model file or a run's folder."""
 
-from dsvm.data import store
 from dsvm.data.files import is_store
 from dsvm.data.location import Location
+from dsvm.data.store import opening
 from dsvm.errors import InputError
 from dsvm.jobs.records import Record, record
 from dsvm.jobs.run_folder import MODEL, SUMMARY, UNFINISHED, read_record
@@ -18,7 +18,7 @@ def describe(location: Location) -> Record:
     if (location / UNFINISHED).exists() or (location / MODEL).exists():
         return _describe_run(location)
     if is_store(location):
-        return record(store.describe(location))
+        return record(opening.describe(location))
     if location.fs.isdir(location.path):
         raise InputError(f"{location} is neither a zarr store nor a run's folder")
     return _describe_closely(read_model(location))

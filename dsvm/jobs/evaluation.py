@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dsvm.data.blocks import Source
+from dsvm.data.preprocessing.sources import source_of
 from dsvm.errors import InputError
 from dsvm.jobs.applying import NewData, open_for, stream
 from dsvm.jobs.cluster import Workforce
@@ -39,7 +40,7 @@ def evaluate(model: Model, data: NewData, held_out: bool, progress: Progress) ->
     with open_for(model, data, progress) as (dataset, recipe, client):
         if held_out and dataset.origin != recipe.origin:
             raise InputError(f"--held-out needs the data that the model was trained on, and {dataset.name} is not it")
-        metrics = _tally(model, recipe.source(dataset, "test" if held_out else "labelled"), client, progress)
+        metrics = _tally(model, source_of(recipe, dataset, "test" if held_out else "labelled"), client, progress)
     result = record(metrics.result())
     if not result["rows"]:
         raise InputError(metrics.describe_unseen() if metrics.unseen else f"no row of {dataset.name} has a target")
@@ -50,4 +51,4 @@ def verify(estimator: "KernelMachine", data: NewData, progress: Progress) -> "Ve
     from dsvm.estimators import verify as verifying  # evaluating does without scikit-learn
 
     with open_for(estimator.model_, data, progress, survey=False) as (dataset, recipe, client):
-        return verifying.verify(estimator, recipe.source(dataset, "train"), client=client, progress=progress)
+        return verifying.verify(estimator, source_of(recipe, dataset, "train"), client=client, progress=progress)

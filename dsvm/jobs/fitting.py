@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
-from dsvm.data.sources import RecipeSource
+from dsvm.data.preprocessing.sources import RecipeSource
 from dsvm.estimators.base import KernelMachine
 from dsvm.jobs.cluster import Workforce
 from dsvm.jobs.config import Tune

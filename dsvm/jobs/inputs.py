@@ -6,8 +6,10 @@ import numpy as np
 
 from dsvm.data.dataset import Dataset, open_data
 from dsvm.data.location import Location
-from dsvm.data.recipe import Recipe, Task
-from dsvm.data.sources import RecipeSource
+from dsvm.data.preprocessing.learning import learn
+from dsvm.data.preprocessing.recipe import LearningTask, Recipe
+from dsvm.data.preprocessing.sources import RecipeSource, source_of
+from dsvm.data.preprocessing.survey import survey
 from dsvm.errors import InputError
 from dsvm.estimators.base import KernelMachine
 from dsvm.jobs.config import Data
@@ -22,7 +24,7 @@ class Training(NamedTuple):
 
     @property
     def rows(self) -> RecipeSource:
-        return RecipeSource(self.recipe, self.dataset, "train")
+        return source_of(self.recipe, self.dataset, "train")
 
 
 def read_training(data: Data, estimator: KernelMachine, scratch: Location, progress: Progress) -> Training:
@@ -32,7 +34,7 @@ def read_training(data: Data, estimator: KernelMachine, scratch: Location, progr
     progress.phase("opening the data")
     dataset = open_data(data.train, data, scratch)
     progress.phase("learning the encoding")
-    recipe = Recipe.learn(dataset, data, cast(Task, TASKS[estimator.type]))
+    recipe = learn(dataset, data, cast(LearningTask, TASKS[estimator.type]), estimator.kernel == "precomputed")
     progress.note(*recipe.notes)
     return Training(dataset, recipe)
 
@@ -40,11 +42,11 @@ def read_training(data: Data, estimator: KernelMachine, scratch: Location, progr
 def read_test(data: Data, training: Training, scratch: Location, progress: Progress) -> RecipeSource | None:
     recipe = training.recipe
     if not data.test:
-        return RecipeSource(recipe, training.dataset, "test") if data.test_fraction else None
+        return source_of(recipe, training.dataset, "test") if data.test_fraction else None
     progress.phase("opening the test data")
     dataset = open_data(data.test, data, scratch, like=recipe)
-    progress.note(*(f"test data: {line}" for line in (*dataset.notes, *recipe.survey(dataset).notes)))
-    test = RecipeSource(recipe, dataset, "labelled")
+    progress.note(*(f"test data: {line}" for line in (*dataset.notes, *survey(recipe, dataset).notes)))
+    test = source_of(recipe, dataset, "labelled")
     if recipe.task == "classification":
         known = _labels(training.rows)
         found = _labels(test)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.data.cells import listing
+from dsvm.data.columns import listing
 from dsvm.data.moments import Moments
 from dsvm.jobs.ranking import Ranking
 from dsvm.model import pairwise

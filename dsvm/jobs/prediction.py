@@ -11,7 +11,7 @@ from dsvm.data.blocks import Piece
 from dsvm.data.dataset import Dataset
 from dsvm.data.location import Location
 from dsvm.data.output import check_output, write_predictions
-from dsvm.data.sources import RecipePiece
+from dsvm.data.preprocessing.sources import RecipePiece, source_of
 from dsvm.errors import InputError
 from dsvm.jobs.applying import NewData, OpenModel, open_for, stream
 from dsvm.jobs.progress import Progress
@@ -76,5 +76,5 @@ def predict(
     wanted.columns(model, np.zeros((1, len(model.expansion.intercept))))
     with open_for(model, data, progress) as (dataset, recipe, client), open_executor(client) as executor:
         dataset.raw(wanted.keep, 0, 1)
-        results = stream(executor, model, recipe.source(dataset, "all"), wanted.columns, progress)
+        results = stream(executor, model, source_of(recipe, dataset, "all"), wanted.columns, progress)
         return write_predictions(output, _with_kept(results, dataset, wanted.keep), overwrite, inputs)

@@ -17,7 +17,13 @@ from concurrent.futures import Future
 from importlib import import_module
 from typing import NamedTuple
 
-PRELOADED = "dsvm.runtime.cluster", "dsvm.cascade.session", "dsvm.data.sources", "pandas", "numba.np.arraymath"
+PRELOADED = (
+    "dsvm.runtime.cluster",
+    "dsvm.cascade.session",
+    "dsvm.data.preprocessing.sources",
+    "pandas",
+    "numba.np.arraymath",
+)
 DASK_SETTINGS = {
     "distributed.admin.low-level-log-length": 0,  # these logs hold on to the last 1,000 messages, arrays and all
     "distributed.worker.http.routes": [],  # HTTP has no authentication, so its port serves nothing

@@ -12,7 +12,7 @@ from scipy import sparse
 from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block, Piece, load, matrix_bytes
 from dsvm.data.location import Location
-from dsvm.data.recipe import Recipe
+from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.errors import InputError, RunError
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.maps import FeatureMap

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.data.blocks import MOST_CLASSES, Block
+from dsvm.data.formats.svmlight import read_svmlight
 from dsvm.data.location import Location
-from dsvm.data.recipe import Recipe
-from dsvm.data.svmlight import read_svmlight
+from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.errors import InputError, RunError
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights

@@ -13,7 +13,7 @@ from dsvm.model import pairwise
 from dsvm.model.expansion import Expansion
 
 if TYPE_CHECKING:
-    from dsvm.data.recipe import Recipe
+    from dsvm.data.preprocessing.recipe import Recipe
 
 TASKS = {
     "svc": "classification",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dsvm.data.location import Location
-from dsvm.data.recipe import Recipe
+from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.model.archive import reading, require
 
 WIDEST = 1 << 24  # scaling keeps two numbers for every feature

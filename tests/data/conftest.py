@@ -10,7 +10,9 @@ from dsvm.data.blocks import Block
 from dsvm.data.dataset import open_data
 from dsvm.data.location import Location
 from dsvm.data.options import DataOptions
-from dsvm.data.recipe import Recipe
+from dsvm.data.preprocessing.learning import learn
+from dsvm.data.preprocessing.recipe import Recipe
+from dsvm.data.preprocessing.sources import source_of
 
 
 @pytest.fixture
@@ -20,8 +22,8 @@ def load(tmp_path):
     def load(path, task="classification", rows=None, like=None, max_bytes=1 << 20, **keys):
         options = DataOptions(**keys)
         dataset = open_data(path, options, Location.of(tmp_path / "scratch"), like)
-        recipe = like or Recipe.from_json(Recipe.learn(dataset, options, task).to_json())
-        pieces = recipe.source(dataset, rows or ("all" if like else "train")).pieces(max_bytes)
+        recipe = like or Recipe.from_json(learn(dataset, options, task).to_json())
+        pieces = source_of(recipe, dataset, rows or ("all" if like else "train")).pieces(max_bytes)
         block = Block.join([piece.load() for piece in pickle.loads(pickle.dumps(pieces))])
         X = block.X.toarray() if sparse.issparse(block.X) else block.X
         return SimpleNamespace(X=X, y=block.y, block=block, recipe=recipe, dataset=dataset, pieces=pieces)

@@ -39,10 +39,10 @@ def test_no_header_loses_no_row(load, write, table):
 
 
 def test_batches_end_outside_quotes_and_words_may_come_late(load, write, monkeypatch):
-    monkeypatch.setattr("dsvm.data.delimited.BATCH_CHARACTERS", 200)
-    monkeypatch.setattr("dsvm.data.store.CHUNK_BYTES", 1024)
+    monkeypatch.setattr("dsvm.data.formats.delimited.BATCH_CHARACTERS", 200)
+    monkeypatch.setattr("dsvm.data.store.writing.CHUNK_BYTES", 1024)
     text = "x,note,y\n" + "".join(f'{i},"a,\nb",{i % 2}\n' for i in range(200)) + "NA,c,1\n"
-    data = load(write("a.csv", text), target="y", scale="none", max_bytes=20_000)
+    data = load(write("a.csv", text), target="y", features=["x", "note"], scale="none", max_bytes=20_000)
     assert data.X[:, 0].tolist() == [*range(200), 99.5] and data.recipe.feature_names == ["x", "note=a,\nb", "note=c"]
 
 
@@ -91,7 +91,7 @@ def test_globs_and_folders(load, write, table, tmp_path):
 
 
 def test_numpy_files(load, tmp_path, monkeypatch):
-    monkeypatch.setattr("dsvm.data.arrays.BATCH_BYTES", 100)
+    monkeypatch.setattr("dsvm.data.formats.numpy_files.BATCH_BYTES", 100)
     X = np.arange(60, dtype=np.float32).reshape(20, 3)
     for order in "CF":
         np.save(tmp_path / f"{order}.npy", np.asarray(X, order=order))

@@ -6,13 +6,15 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from dsvm.data.recipe import Recipe
+from dsvm.data.preprocessing.in_memory import transform
+from dsvm.data.preprocessing.recipe import Recipe
+from dsvm.data.preprocessing.survey import Survey, survey
 from dsvm.errors import InputError
 
 
 @pytest.mark.parametrize(("scale", "oracle"), [("auto", StandardScaler()), ("minmax", MinMaxScaler((-1, 1)))])
 def test_statistics_come_from_training_rows(load, write, table, scale, oracle, monkeypatch):
-    monkeypatch.setattr("dsvm.data.sources.PASS_BYTES", 8000)
+    monkeypatch.setattr("dsvm.data.preprocessing.sources.PASS_BYTES", 8000)
     table.loc[::7, "net income"], table["constant"] = np.nan, 0.1
     path = write("a.csv", table.to_csv(index=False))
     train = load(path, target="label", scale=scale, test_fraction=0.3)
@@ -21,8 +23,8 @@ def test_statistics_come_from_training_rows(load, write, table, scale, oracle, m
     numbers = numbers.fillna(numbers.iloc[train.block.ids].mean()).to_numpy()
     assert np.allclose(test.X[:, :2], oracle.fit(numbers[train.block.ids]).transform(numbers[test.block.ids]))
     assert not train.X[:, -1].any() and any("take the training mean" in note for note in train.recipe.notes)
-    assert np.array_equal(train.recipe.transform(table.iloc[test.block.ids, ::-1]), test.X)
-    assert np.array_equal(train.recipe.transform(table.drop(columns="label").to_numpy())[test.block.ids], test.X)
+    assert np.array_equal(transform(train.recipe, table.iloc[test.block.ids, ::-1]), test.X)
+    assert np.array_equal(transform(train.recipe, table.drop(columns="label").to_numpy())[test.block.ids], test.X)
 
 
 def test_split_and_sample_are_exact_stratified_and_seeded(load, tmp_path):
@@ -44,7 +46,7 @@ def test_empty_cells_weights_and_targets(load, write):
     assert "left out 1 row(s) with no target" in data.recipe.notes
     everything = load(path, like=data.recipe)
     assert everything.X[3].tolist() == [9, 0, 0] and everything.y is None
-    assert data.recipe.survey(everything.dataset).model_dump() == {"unseen": {"c": 1}, "imputed": {"x": 1}}
+    assert survey(data.recipe, everything.dataset) == Survey(unseen={"c": 1}, imputed={"x": 1})
     assert load(path, target="y", on_missing="drop").block.ids.tolist() == [0, 2]
     with pytest.raises(InputError, match="row 2, column 'x': empty"):
         load(path, target="y", on_missing="error")
@@ -76,7 +78,7 @@ def test_labels_codes_and_text(load, write):
     data = load(path, target="y", text="dna", labels={"a.": "a"})
     assert data.X.tolist() == ["acgt", "1.50"] and data.y.tolist() == ["a", "b"]
     assert data.dataset.raw(["ID"], 0, 2)["id"].tolist() == ["007", "12345678901234567890"]
-    assert data.recipe.transform(["tt", "01"]).tolist() == ["tt", "01"]
+    assert transform(data.recipe, ["tt", "01"]).tolist() == ["tt", "01"]
 
 
 def test_sparse_scaling(load, write):
@@ -86,7 +88,7 @@ def test_sparse_scaling(load, write):
     assert load(write("wider", "1 1:3 3:8\n"), like=narrow.recipe).X.tolist() == [[0, -1, 8]]
     wide = load(write("wide", "1 1:2\n2 1:-4 5000:6\n"), scale="minmax")
     assert wide.block.X.data.tolist() == [0.5, -1, 1]
-    assert wide.recipe.transform(sparse.csr_array([[8.0]])).data.tolist() == [2]
+    assert transform(wide.recipe, sparse.csr_array([[8.0]])).data.tolist() == [2]
 
 
 def test_a_model_fitted_in_memory_reads_tables(load, write):
@@ -95,7 +97,7 @@ def test_a_model_fitted_in_memory_reads_tables(load, write):
     data = load(path, like=Recipe.plain(2, "classification"), rows="labelled", target="y")
     assert data.X.tolist() == [[1, 2]] and data.y.tolist() == [0]
     with pytest.raises(InputError, match="2 features"):
-        Recipe.plain(2, "regression").transform(pd.DataFrame({"a": [1]}))
+        transform(Recipe.plain(2, "regression"), pd.DataFrame({"a": [1]}))
 
 
 @pytest.mark.parametrize(

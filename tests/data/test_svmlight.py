@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from dsvm.data import svmlight
+from dsvm.data.formats import svmlight
 from dsvm.errors import InputError
 
 CLEAN = "1 1:0.5 3:2\n-1\n1 2:-0.001\n"
@@ -48,7 +48,7 @@ def test_numbers_are_correctly_rounded(form):
 
 def test_round_trip_across_batches_and_chunks(load, tmp_path, monkeypatch):
     monkeypatch.setattr(svmlight, "BATCH_BYTES", 500)
-    monkeypatch.setattr("dsvm.data.store.CHUNK_BYTES", 1024)
+    monkeypatch.setattr("dsvm.data.store.writing.CHUNK_BYTES", 1024)
     rng = np.random.default_rng(2)
     X, y = rng.normal(size=(300, 9)).round(5) * (rng.random((300, 9)) < 0.3), rng.integers(0, 3, 300)
     dump_svmlight_file(X, y, str(tmp_path / "a"), zero_based=False)

@@ -21,7 +21,8 @@ import dsvm
 from dsvm.data.dataset import open_data
 from dsvm.data.location import Location
 from dsvm.data.options import DataOptions
-from dsvm.data.recipe import Recipe
+from dsvm.data.preprocessing.learning import learn
+from dsvm.data.preprocessing.sources import source_of
 from dsvm.kernels import FeatureMap, Fisher, Spectrum, check_mercer, spectrum
 
 RANDOM = np.random.default_rng(0)
@@ -65,8 +66,8 @@ def test_a_text_column_of_a_table(where, tmp_path):
     (table := pd.DataFrame({"dna": TEXTS, "site": HAS_MOTIF * 1})).to_csv(tmp_path / "dna.csv", index=False)
     options = DataOptions(target="site", text="dna")
     dataset = open_data(tmp_path / "dna.csv", options, Location.of(tmp_path / "scratch"))
-    recipe, model = Recipe.learn(dataset, options, "classification"), dsvm.SVC(kernel=Spectrum(), tol=1e-7)
-    model.fit(recipe.source(dataset, "train"), client=where).model_.recipe = recipe
+    recipe, model = learn(dataset, options, "classification"), dsvm.SVC(kernel=Spectrum(), tol=1e-7)
+    model.fit(source_of(recipe, dataset, "train"), client=where).model_.recipe = recipe
     model.save(tmp_path / "model.dsvm")
     expected = clone(model).fit(TEXTS, HAS_MOTIF).decision_function(TEXTS)
     assert dsvm.load(tmp_path / "model.dsvm").decision_function(table) == pytest.approx(expected, abs=1e-5)

@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 
 import dsvm
 from dsvm.data.location import Location
-from dsvm.data.recipe import Feature, Recipe
+from dsvm.data.preprocessing.in_memory import transform
+from dsvm.data.preprocessing.recipe import Feature, Recipe
 from dsvm.kernels import Fisher
 from dsvm.model.libsvm import export_libsvm
 
@@ -101,7 +102,7 @@ def test_a_precomputed_kernel_is_exported(location):
 def test_scaling_goes_beside_the_model(location):
     scaling = {"scale": "standard", "shift": (1, 0, -2, 0, 3), "factor": (0.5, 2, 1, 0, 0.25)}
     recipe = Recipe(task="regression", n_features=5, **scaling, scale_target=True, target_shift=50, target_spread=7)
-    model = dsvm.SVR().fit(recipe.transform(X), TARGET)
+    model = dsvm.SVR().fit(transform(recipe, X), TARGET)
     model.model_.recipe = recipe
     _, beside = export_libsvm(model.model_, location)
     assert beside.open().read().startswith(b"x\n-1 1\n")

@@ -2,22 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from dsvm.data.blocks import Matrix, Source
-from dsvm.data.options import Reading
+from dsvm.data.formats.keys import Reading
 from dsvm.errors import InputError
 
-if TYPE_CHECKING:
-    from dsvm.data.dataset import Dataset
-    from dsvm.data.options import DataOptions
-
 VERSION = 1
-Task: TypeAlias = Literal["classification", "regression", "unsupervised"]
-Rows: TypeAlias = Literal["train", "test", "labelled", "all"]
+LearningTask: TypeAlias = Literal["classification", "regression", "unsupervised"]
+ScaleKind: TypeAlias = Literal["none", "standard", "minmax"]
+LIBSVM = "libsvm"  # the `origin` of a model that LIBSVM trained
 _Key = Annotated[int, Field(ge=0, le=2**63)]
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
@@ -37,10 +33,12 @@ class Feature(BaseModel):
 
 
 class Recipe(BaseModel):
+    """A field that an earlier dsvm did not write has the default that means what it did."""
+
     model_config = _STRICT
 
     version: Literal[1] = 1
-    task: Task
+    task: LearningTask
     n_features: int = Field(ge=0, lt=2**31 - 1)  # after encoding; 0 with `text`
     notes: tuple[str, ...] = ()
 
@@ -49,10 +47,13 @@ class Recipe(BaseModel):
     origin: str = ""
     allow_missing_chunks: bool = False
     index_base: Literal[0, 1] | None = None  # svmlight only
+    # A precomputed kernel only: for each training row, the svmlight index of the kernel values against it.
+    serials: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = ()
 
     # Tables only.
     columns: tuple[str, ...] = ()
     header: bool = True
+    trailing_separator: bool = False
     features: tuple[Feature, ...] = ()
     text: str | None = None
     target: str | None = None
@@ -62,13 +63,15 @@ class Recipe(BaseModel):
 
     labels: dict[str, str] = {}
     text_labels: bool = False
+    boolean_labels: bool = False
+    classes: tuple[str, ...] = ()  # a table's text labels, which other spellings are matched to
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     n_train: int = Field(default=0, ge=0)
-    cuts: dict[str, tuple[_Key, _Key]] = {}  # see selection.py; empty when every row trains
+    cuts: dict[str, tuple[_Key, _Key]] = {}  # see holdout.py; empty when every row trains
 
     # A kernel sees (x - shift) * factor, and the solver (y - target_shift) / target_spread.
-    scale: Literal["none", "standard", "minmax"] = "none"
+    scale: ScaleKind = "none"
     shift: tuple[float, ...] = ()  # empty where a sparse matrix is scaled without shifting
     factor: tuple[float, ...] = ()
     scale_target: bool = False
@@ -83,21 +86,18 @@ class Recipe(BaseModel):
             raise ValueError("the columns do not fit the features")
         if {*self.inputs, self.target, self.weight} - {None, *self.columns} or (self.columns and not self.inputs):
             raise ValueError("it names unknown columns")
+        if len(self.serials) not in (0, self.n_features):
+            raise ValueError("the serial numbers do not fit the features")
         if any(len(set(f.categories)) < len(f.categories) for f in self.features if f.categories):
             raise ValueError("a category is listed twice")
         return self
 
     @staticmethod
-    def learn(dataset: "Dataset", options: "DataOptions", task: Task) -> "Recipe":
-        from dsvm.data.learning import learn
-
-        return learn(dataset, options, task)
-
-    @staticmethod
-    def plain(n_features: int, task: Task, names: Sequence[str] = ()) -> "Recipe":
+    def plain(n_features: int, task: LearningTask, names: Sequence[str] = (), precomputed: bool = False) -> "Recipe":
         """For a model that was fitted on numbers as they were, so that it can read files too."""
         features = tuple(Feature(name=name) for name in names)
-        return Recipe(task=task, n_features=n_features, columns=tuple(names), features=features)
+        serials = tuple(range(1, n_features + 1)) if precomputed else ()
+        return Recipe(task=task, n_features=n_features, columns=tuple(names), features=features, serials=serials)
 
     def to_json(self) -> str:
         return self.model_dump_json()
@@ -129,41 +129,19 @@ class Recipe(BaseModel):
         groups = ([f.name] if f.categories is None else [f"{f.name}={c}" for c in f.categories] for f in self.features)
         return [name for group in groups for name in group]
 
+    @property
+    def takes_wider_rows(self) -> bool:
+        """A LIBSVM model does not say how wide its rows are."""
+        return self.origin == LIBSVM
+
+    @property
+    def drops_extra_features(self) -> bool:
+        """As svm-scale does with those that its range file lacks."""
+        return self.origin == LIBSVM and bool(self.factor)
+
     def affine(self) -> tuple[np.ndarray, np.ndarray]:
         """(shift, factor) of each encoded column. For minmax, its training range is shift ± 1 / factor."""
         return np.array(self.shift or np.zeros(self.n_features)), np.array(self.factor or np.ones(self.n_features))
 
-    def source(self, dataset: "Dataset", rows: Rows) -> Source:
-        """`dataset` must be the training input for "train" and "test"."""
-        from dsvm.data.sources import RecipeSource
-
-        return RecipeSource(self, dataset, rows)
-
-    def survey(self, dataset: "Dataset") -> "Survey":
-        """Count what prediction on these rows has to make up for, in one pass."""
-        from dsvm.data.sources import RecipeSource
-
-        return RecipeSource(self, dataset, "all").survey()
-
-    def transform(self, X: Any) -> Matrix:
-        """Encode and scale raw rows in memory: a DataFrame by its column names, anything else by position."""
-        from dsvm.data.encoding import transform
-
-        return transform(self, X)
-
     def restore_target(self, values: np.ndarray) -> np.ndarray:
         return values * self.target_spread + self.target_shift if self.scale_target else values
-
-
-class Survey(BaseModel):
-    """Counts of cells, by column."""
-
-    unseen: dict[str, int] = {}
-    imputed: dict[str, int] = {}
-
-    @property
-    def notes(self) -> list[str]:
-        return [
-            *(f"{name}: {n:,} cell(s) hold a category that training never saw" for name, n in self.unseen.items()),
-            *(f"{name}: {n:,} empty cell(s) take the training mean" for name, n in self.imputed.items()),
-        ]

@@ -1,0 +1,64 @@
+"""From Python values to Arrow columns, and from those to cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dsvm.data.cells import NUMBER, Cells
+
+_CODE = r"^[+-]?(0\d+|\d{16,})$"  # 007, or more digits than float64 keeps
+_LEAST_CODE = 1e15
+
+
+def column_of(values: Sequence[object]) -> pa.Array:
+    """Values of several types become text, in which `parse_cells` finds the numbers again."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        if any(isinstance(value, list | dict) for value in values):
+            return pa.nulls(len(values), pa.list_(pa.string()))
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def parse_cells(column: pa.Array, decimal: str = ".", verbatim: bool = False) -> Cells:
+    """`verbatim` keeps the spelling of numbers too. A nested or binary column raises `pa.ArrowException`."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        numbers = _floats(column)
+        least_word = np.inf if pa.types.is_floating(column.type) else _LEAST_CODE
+        if not (np.abs(numbers) >= least_word).any():
+            return Cells(numbers)
+    words = pc.utf8_trim_whitespace(pc.cast(column, pa.large_string()))
+    nothing = pa.scalar(None, words.type)
+    words = pc.if_else(pc.equal(words, ""), nothing, words)
+    numbers = _numbers(words, decimal)
+    has_text = _flags(pc.is_valid(words))
+    if not verbatim:
+        has_text = has_text & np.isnan(numbers)
+    if (numbers == np.rint(numbers)).any():
+        has_text = has_text | _flags(pc.match_substring_regex(words, _CODE))
+    if not has_text.any():
+        return Cells(numbers)
+    text = pc.fill_null(pc.if_else(pa.array(has_text), words, nothing), "")
+    return Cells(numbers, text.to_numpy(zero_copy_only=False))
+
+
+def _numbers(words: pa.Array, decimal: str) -> np.ndarray:
+    if decimal == ",":  # a point may then group thousands, so such a cell stays a word
+        words = pc.replace_substring(pc.replace_substring(words, ".", "_"), ",", ".")
+    try:
+        numbers = _floats(words)
+    except pa.ArrowInvalid:
+        words = pc.replace_substring(words, "\N{MINUS SIGN}", "-")
+        numbers = _floats(pc.if_else(pc.match_substring_regex(words, NUMBER), words, pa.scalar(None, words.type)))
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers
+
+
+def _floats(values: pa.Array) -> np.ndarray:
+    return np.array(pc.cast(values, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _flags(values: pa.Array) -> np.ndarray:
+    return pc.fill_null(values, False).to_numpy(zero_copy_only=False)

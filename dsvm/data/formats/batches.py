@@ -1,0 +1,71 @@
+"""What a format's reader is asked, and what it answers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+from dsvm.data.blocks import Block
+from dsvm.data.cells import Cells
+from dsvm.data.columns import Schema, name_key
+from dsvm.data.files import InputFile
+from dsvm.data.formats.keys import Reading
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BATCH_CELLS = 1 << 20  # of a table that is read by rows
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a trained model knows about its input. It helps to read a file that does not describe itself."""
+
+    columns: tuple[str, ...] = ()
+    n_features: int | None = None
+
+
+@dataclass
+class Findings:
+    """What reading finds out on its way, to be kept in the store."""
+
+    notes: list[str] = field(default_factory=list)
+    schema: Schema | None = None  # of a table
+    is_svmlight: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    file: InputFile
+    reading: Reading
+    expected: Expected
+    notes: list[str]  # a reader adds what it skipped
+
+    @property
+    def name(self) -> str:
+        return str(self.file.location)
+
+    @property
+    def known_names(self) -> set[str]:
+        """The `name_key`s of columns that are known to exist, which give a header away."""
+        keys = (*self.expected.columns, self.reading.target, self.reading.weight, self.reading.text)
+        return {name_key(key) for key in keys if isinstance(key, str)}
+
+
+@dataclass(frozen=True)
+class ArrowBatch:
+    """Some rows of a table, as one file has them."""
+
+    names: Sequence[str] | None  # None without a header; "" where the header has none
+    columns: Sequence["pa.Array"]
+    decimal: str = "."
+    n_implicit: int = 0  # see `Schema`
+    unreadable: Mapping[int, str] = field(default_factory=dict)  # by position: types that were not worth decoding
+    skips_blank_rows: bool = False  # in a sheet, such a row is spacing and no record
+
+
+Reader: TypeAlias = Callable[[IO[bytes], Request], Iterator[Block] | Iterator[ArrowBatch]]
+Batch: TypeAlias = Block | list[Cells]  # some rows of a matrix or of a table, ready for the store
+
+
+def batch_rows(width: int) -> int:
+    return max(BATCH_CELLS // max(width, 1), 1)

@@ -1,0 +1,34 @@
+"""JSON Lines: one object on each line. A key that an object lacks is an empty cell."""
+
+import io
+import itertools
+import json
+from collections.abc import Iterator
+from typing import IO
+
+from dsvm.data.formats.arrow import column_of
+from dsvm.data.formats.batches import ArrowBatch, Request, batch_rows
+from dsvm.errors import InputError
+
+
+def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
+    """In two passes, since a key may first appear on the last line."""
+    text = io.TextIOWrapper(file, request.reading.encoding)
+    names = list(dict.fromkeys(itertools.chain.from_iterable(_objects(text, request.name))))
+    text.seek(0)
+    objects = _objects(text, request.name)
+    for rows in iter(lambda: list(itertools.islice(objects, batch_rows(len(names)))), []):
+        yield ArrowBatch(names, [column_of([row.get(name) for row in rows]) for name in names])
+
+
+def _objects(text: IO[str], name: str) -> Iterator[dict[str, object]]:
+    for number, line in enumerate(text, 1):
+        if line.isspace():
+            continue
+        try:
+            found = json.loads(line)
+        except (ValueError, RecursionError):
+            found = None
+        if not isinstance(found, dict):
+            raise InputError(f"{name}, line {number}: expected one whole JSON object, found {line.strip()[:60]!r}")
+        yield found

@@ -1,0 +1,74 @@
+"""Words as categories: which spellings mean the same."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dsvm.data.cells import Cells
+
+MAX_CATEGORIES = 1000  # of a column that data.categorical does not list
+UNSEEN = -1
+
+
+def _normal(name: str) -> str:
+    """Truth values, accents and spaces are the same however a program spelt them."""
+    name = unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")
+    return name.lower() if name in ("True", "False", "TRUE", "FALSE") else name
+
+
+def categories_of(cells: Cells, missing: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """As `Cells.distinct`."""
+    codes, names = cells.without(missing).distinct()
+    return codes, [_normal(name) for name in names]
+
+
+def counts_of(codes: np.ndarray, names: Sequence[str]) -> Counter[str]:
+    counts = Counter[str]()
+    for name, count in zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True):
+        counts[name] += count
+    return +counts
+
+
+def _by_letters(names: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[_normal(name).casefold()].append(name)
+    return groups
+
+
+def _is_one_word(letters: str, spellings: list[str]) -> bool:
+    """red, Red and RED are. Case carries meaning in a and A, in the genotypes AA, Aa and aa, and in mW and MW."""
+    is_word = len({letter for letter in letters if letter.isalpha()}) > 1
+    return is_word and all(name in (name.lower(), name.upper(), name.capitalize(), name.title()) for name in spellings)
+
+
+def merge_spellings(counts: Counter[str]) -> tuple[tuple[str, ...], list[str]]:
+    """The sorted categories, each in its most frequent spelling, and a remark on each that had several."""
+    categories: list[str] = []
+    remarks = []
+    for letters, spellings in _by_letters(sorted(counts)).items():
+        if len(spellings) > 1 and _is_one_word(letters, spellings):
+            categories.append(max(spellings, key=counts.__getitem__))
+            remarks.append(" = ".join(spellings))
+        else:
+            categories += spellings
+    return tuple(sorted(categories)), remarks
+
+
+def match(names: Sequence[str], categories: Sequence[str]) -> list[int]:
+    """Each name's place among the categories: as it is spelt, or else in any case if only one fits; or `UNSEEN`."""
+    slots = {name: slot for slot, name in enumerate(categories)}
+    strangers = [name for name in names if name and name not in slots]
+    if strangers:
+        groups = _by_letters(categories)
+        for letters, spellings in _by_letters(strangers).items():
+            if len(groups.get(letters, ())) == 1:
+                slots |= dict.fromkeys(spellings, slots[groups[letters][0]])
+    return [slots.get(name, UNSEEN) for name in names]
+
+
+def slots_of(cells: Cells, categories: Sequence[str], missing: Sequence[str]) -> np.ndarray:
+    codes, names = categories_of(cells, missing)
+    return np.array(match(names, categories), np.int32)[codes]
