@@ -16,7 +16,7 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "KernelPCA": "estimators.kernel_pca",
     "load": "estimators.catalogue",
-    "SearchCV": "selection.search",
+    "SearchCV": "estimators.search.cv",
     "train": "jobs.api",
     "tune": "jobs.api",
     "estimate_cost": "jobs.api",

@@ -14,7 +14,6 @@ LAYERS = [
     "partitions",
     "cascade",
     "estimators",
-    "selection",
     "report",
     "plot",
     "jobs",

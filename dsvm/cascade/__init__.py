@@ -7,9 +7,11 @@ from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import Summary, certificate_of
 from dsvm.partitions.partition import labels_of
 from dsvm.partitions.statistics import Tally, scrambled
+from dsvm.runtime.executor import Executor, Task, find_client, open_executor
 from dsvm.runtime.log import Status
 
 __all__ = [
+    "Executor",
     "Guess",
     "Limits",
     "Run",
@@ -19,9 +21,12 @@ __all__ = [
     "Status",
     "Summary",
     "Tally",
+    "Task",
     "certificate_of",
+    "find_client",
     "guessed",
     "labels_of",
+    "open_executor",
     "open_session",
     "scrambled",
 ]

@@ -2,123 +2,141 @@
 
 import dataclasses
 import math
-import warnings
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from dsvm.cascade import (
-    Guess,
-    Session,
-    Solution,
-    Tally,
-)
+from dsvm.cascade import Guess, Session, Solution, Tally
 from dsvm.data.blocks import Block
 from dsvm.errors import InputError
-from dsvm.estimators.folds import Folds
+from dsvm.estimators.calibration import CALIBRATION_FOLDS, Calibration, fit_sigmoids, random_folds
+from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy
+from dsvm.estimators.folds import Marks
 from dsvm.estimators.hard_margin import solve_hard_margin
-from dsvm.estimators.svm import REASONS, SVM, guesses_of
+from dsvm.estimators.parameters import Seed
+from dsvm.estimators.solutions import STOP_REASONS, guesses_of
+from dsvm.estimators.svm import SVM
+from dsvm.estimators.training import warn_unconverged
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Model
-from dsvm.model.pairwise import fit_sigmoid, pairs
+from dsvm.model.pairwise import pairs
 from dsvm.solver.problem import CSvc, Formulation, NuSvc, Problem
 
-CALIBRATION_FOLDS = 5
+MOST_CLASSES_SHOWN = 20
+NU_ROUNDING = 1e-12  # relative: a ν computed as the largest feasible one must pass
+NU_DIGITS = 1e6  # the largest feasible ν is shown rounded down to six decimals, so that it can be copied
+
+
+class Side(NamedTuple):
+    """One class of a pair."""
+
+    number: int
+    class_weight: float
+    total: float  # its sample weights, times its class weight
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(ClassifierMixin, SVM):
     probability: bool = False
-    class_weight: Any = None
+    class_weight: dict[Hashable, float] | str | None = None
     decision_function_shape: str = "ovr"
     break_ties: bool = False
-    random_state: Any = None
+    random_state: Seed = None
 
     @property
     def _calibrates(self) -> bool:
         """scikit-learn's default is the word "deprecated", which arrives here by way of `get_params`."""
         return bool(self.probability) and self.probability != "deprecated"
 
+    @property
+    def _copies(self) -> int:
+        return CALIBRATION_FOLDS if self._calibrates else 1
+
+    def _check_against(self, session: Session) -> None:
+        """A sample may lack a class that has a weight. Only weights that fit no label at all are a mistake."""
+        if not isinstance(self.class_weight, dict) or not self.class_weight:
+            return
+        classes = np.asarray(session.classes).tolist()
+        has_unlisted_rows = session.statistics.tally.counts.sum() < session.statistics.n_rows  # they weigh nothing
+        if not has_unlisted_rows and not any(name in classes for name in self.class_weight):
+            raise InputError(
+                f"class_weight names {list(self.class_weight)}, but the classes are {classes[:MOST_CLASSES_SHOWN]}"
+            )
+
     def _class_weights(self, tally: Tally, classes: np.ndarray) -> np.ndarray:
         weights = np.ones(len(classes))
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, dict):
+            weights[:] = [self.class_weight.get(name, 1) for name in classes.tolist()]
+        elif self.class_weight == "balanced":
             weights[classes.searchsorted(tally.classes)] = tally.counts.sum() / (len(tally.classes) * tally.counts)
-        elif self.class_weight:
-            names = classes.tolist()
-            if (unknown := [name for name in self.class_weight if name not in names]) and set(names) - set(
-                self.class_weight
-            ):
-                raise InputError(f"class_weight names {unknown}, but the classes are {names[:20]}")
-            weights[:] = [self.class_weight.get(name, 1) for name in names]
         return weights
 
-    def _pair(self, first: int, class_weights: tuple[float, float], totals: tuple[float, float]) -> Formulation:
-        """`totals` are the two classes' sample weights, times their class weights."""
+    def _pair(self, first: Side, second: Side) -> Formulation:
         raise NotImplementedError
 
-    def _check_totals(self, totals: np.ndarray) -> None:
-        """Refuse parameters that these class totals make infeasible."""
+    def _check_totals(self, totals: Sequence[float]) -> None:
+        """Refuse parameters that the totals of the classes that are present make infeasible."""
 
-    def _problems(self, tally: Tally, classes: Any, checked: bool = True) -> list[Problem]:
-        weights, totals = self._class_weights(tally, classes), np.zeros(len(classes))
+    def _sides(self, tally: Tally, classes: np.ndarray | None) -> list[Side]:
+        assert classes is not None
+        weights = self._class_weights(tally, classes)
+        totals = np.zeros(len(classes))
         totals[classes.searchsorted(tally.classes)] = tally.weights
-        if checked:
-            self._check_totals((totals * weights)[totals > 0])
-        w, t = weights.tolist(), (totals * weights).tolist()
-        return [
-            Problem(self._pair(i, (w[i], w[j]), (t[i], t[j])), (i, j) if len(w) > 2 else (0,)) for i, j in pairs(len(w))
-        ]
+        return list(map(Side, range(len(classes)), weights.tolist(), (totals * weights).tolist()))
 
-    def _session(self, X: Any, y: Any, weight: Any, client: Any, progress: Any, copies: int = 1) -> Any:
-        return super()._session(X, y, weight, client, progress, max(copies, CALIBRATION_FOLDS * self._calibrates))
+    def _pair_problems(self, sides: Sequence[Side]) -> list[Problem]:
+        if len(sides) == 2:
+            return [Problem(self._pair(*sides), (0,))]
+        return [Problem(self._pair(sides[i], sides[j]), (i, j)) for i, j in pairs(len(sides))]
+
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
+        sides = self._sides(tally, classes)
+        present = np.asarray(classes).searchsorted(tally.classes).tolist()
+        self._check_totals([sides[number].total for number in present])
+        return self._pair_problems(sides)
+
+    def _calibration_problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
+        """Unchecked, since a random fold may make a feasible ν infeasible."""
+        return self._pair_problems(self._sides(tally, classes))
 
     def _train(self, session: Session) -> Model:
         model = super()._train(session)
         model.class_weight = self._class_weights(session.statistics.tally, np.asarray(model.classes))
         if self._calibrates:
             with session.log.aside("calibrating"):
-                model.sigmoids, stop = self._calibrate(session, model.expansion.kernel, guesses_of(model))
-            if stop and model.certificate and model.certificate.converged:
-                warnings.warn(f"a calibration fold ended early: {REASONS[stop]}", ConvergenceWarning, stacklevel=4)
+                calibration = self._calibrate(session, model.expansion.kernel, guesses_of(model))
+            model.sigmoids = calibration.sigmoids
+            if calibration.stop and model.certificate and model.certificate.converged:
+                warn_unconverged(f"a calibration fold ended early: {STOP_REASONS[calibration.stop]}")
                 model.certificate = dataclasses.replace(model.certificate, converged=False)
         return model
 
     def _calibrate(
-        self, session: Session, kernel: Kernel, guesses: list[Guess], within: Any = None
-    ) -> tuple[np.ndarray, str]:
-        """Platt scaling on held-out values, of the rows `within` marks. Folds start from the full solution's β.
-
-        Each is solved to `tol`, so its held-out rows leave no trace. Also returns why they stopped early, if they did.
-        """
+        self, session: Session, kernel: Kernel, guesses: list[Guess], within: Marks | None = None
+    ) -> Calibration:
+        """The folds start from the full solution's β. Each is solved to `tol`, so its held-out rows leave no trace."""
         seed = self.random_state
-        n = 8 * len(within) if within is not None else session.n_ids
-        seed = 0 if seed is None and self.work_dir is not None else seed  # a resumed fit needs the same folds
-        fold = check_random_state(seed).permutation(np.resize(np.arange(CALIBRATION_FOLDS, dtype=np.int8), n))
-        marks = [np.packbits(fold == k) for k in range(CALIBRATION_FOLDS)]
-        within = np.uint8(255) if within is None else within
-        folds = Folds(session, [~bits & within for bits in marks], [bits & within for bits in marks])
-        problems = folds.problems([self] * CALIBRATION_FOLDS, checked=False)
-        solution = self._solve(session, kernel, problems, guesses * CALIBRATION_FOLDS)
-        rows: Any = Block.join(folds.held_out(kernel, problems, solution))
-        members = [
-            ((rows.y == c) & (rows.weight > 0)).nonzero()[0] for c in range(len(session.statistics.tally.classes))
-        ]
-        both = ((q, i, np.concatenate([members[i], members[j]])) for q, (i, j) in enumerate(pairs(len(members))))
-        return np.array(
-            [fit_sigmoid(rows.X[at, q], rows.y[at] == i, rows.weight[at]) for q, i, at in both]
-        ), solution.stop
+        if seed is None and self.work_dir is not None:
+            seed = 0  # a resumed fit needs the same folds
+        folds = random_folds(session, check_random_state(seed), within)
+        problems = folds.problems([self._calibration_problems] * len(folds))
+        solution = self._solve(session, kernel, problems, guesses * len(folds))
+        held_out = Block.join(folds.held_out(kernel, problems, solution))
+        return Calibration(fit_sigmoids(held_out, len(session.statistics.tally.classes)), solution.stop)
 
     @property
-    def classes_(self) -> Any:
-        return self._model.classes
+    def classes_(self) -> np.ndarray:
+        return np.asarray(self._model.classes)
 
     @property
-    def class_weight_(self) -> Any:
+    def class_weight_(self) -> np.ndarray:
         return np.ones(len(self.classes_)) if self._model.class_weight is None else self._model.class_weight
 
     @property
@@ -129,13 +147,13 @@ class Classifier(ClassifierMixin, SVM):
     def probB_(self) -> np.ndarray:
         return np.empty(0) if self._model.sigmoids is None else self._model.sigmoids[:, 1]
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Rows) -> Predicted:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         return super().predict(X)
 
-    def decision_function(self, X: Any) -> Any:
-        return self._apply("decision_function", X)
+    def decision_function(self, X: Rows) -> Predicted:
+        return self._apply(Model.decision_function, X)
 
     def _has_probabilities(self) -> bool:
         if not self._calibrates:
@@ -143,14 +161,21 @@ class Classifier(ClassifierMixin, SVM):
         return True
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Rows) -> Predicted:
         if self._model.sigmoids is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._apply("predict_proba", X)
+        return self._apply(Model.predict_proba, X)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Rows) -> Predicted:
         return np.log(self.predict_proba(X))
+
+    def score(self, X: Rows, y: Column, sample_weight: Column = None) -> float:
+        """The accuracy."""
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)
+        return accuracy_score(rows.y, rows.X, sample_weight=rows.weight)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -160,11 +185,14 @@ class SVC(Classifier):
     C: float = 1.0
     type = "svc"
 
-    def _pair(self, first: int, class_weights: tuple[float, float], totals: tuple[float, float]) -> Formulation:
-        return CSvc(first, *(float(self.C * weight) if weight else 0.0 for weight in class_weights))
+    def _pair(self, first: Side, second: Side) -> Formulation:
+        return CSvc(first.number, self._bound(first), self._bound(second))
+
+    def _bound(self, side: Side) -> float:
+        return float(self.C * side.class_weight) if side.class_weight else 0.0  # inf x 0 would be NaN
 
     def _solve(
-        self, session: Session, kernel: Kernel, problems: list[Problem], guesses: list[Guess] | None
+        self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None
     ) -> Solution:
         if math.isinf(self.C):
             return solve_hard_margin(session, kernel, problems, self._limits(session.log.began))
@@ -178,10 +206,12 @@ class NuSVC(Classifier):
     nu: float = 0.5
     type = "nu-svc"
 
-    def _check_totals(self, totals: np.ndarray) -> None:
-        if self.nu > (largest := 2 * totals.min() / (totals.min() + totals.max())) * (1 + 1e-12):
-            shown = math.floor(largest * 1e6 + 1e-6) / 1e6
+    def _check_totals(self, totals: Sequence[float]) -> None:
+        largest = 2 * min(totals) / (min(totals) + max(totals)) if max(totals) else 0.0
+        if self.nu > largest * (1 + NU_ROUNDING):
+            shown = math.floor((largest + NU_ROUNDING) * NU_DIGITS) / NU_DIGITS
             raise InputError(f"specified nu is infeasible: with these class sizes the largest feasible nu is {shown:g}")
 
-    def _pair(self, first: int, class_weights: tuple[float, float], totals: tuple[float, float]) -> Formulation:
-        return NuSvc(first, *class_weights, float(min(self.nu * sum(totals) / 2, *totals)))
+    def _pair(self, first: Side, second: Side) -> Formulation:
+        mass = min(self.nu * (first.total + second.total) / 2, first.total, second.total)
+        return NuSvc(first.number, first.class_weight, second.class_weight, float(mass))

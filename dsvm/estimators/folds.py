@@ -1,42 +1,54 @@
 """Cross-validation on the cascade. A fold is the same problem without its held-out rows; all folds form one batch."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import (
-    Session,
-    Solution,
-)
+from dsvm.cascade import Session, Solution, Tally
 from dsvm.data.blocks import Block
-from dsvm.estimators.svm import SVM, Outputs
+from dsvm.estimators.solutions import DecisionFunctions
 from dsvm.kernels.kernel import Kernel
 from dsvm.solver.problem import Problem
 
+Marks: TypeAlias = np.ndarray
+"""A set of rows: one packed bit for each id."""
+ProblemMaker: TypeAlias = Callable[[Tally, np.ndarray | None], list[Problem]]
 
+
+@dataclass(frozen=True)
 class Folds:
-    """`train` and `test` mark each fold's rows by id, as packed bits."""
+    session: Session
+    train: Sequence[Marks]
+    test: Sequence[Marks]
+    tallies: Sequence[Tally]  # of each fold's training rows
 
-    def __init__(self, session: Session, train: Sequence[np.ndarray], test: Sequence[np.ndarray]) -> None:
-        self.session, self.train, self.test, classes = session, train, test, session.classes
-        self.tallies = session.tallies(train)
-        if classes is not None:
-            self.tallies = [dataclasses.replace(t, classes=classes[t.classes.astype(int)]) for t in self.tallies]
+    @classmethod
+    def of(cls, session: Session, train: Sequence[Marks], test: Sequence[Marks]) -> Self:
+        tallies = session.tallies(train)
+        classes = session.classes
+        if classes is not None:  # the partitions know classes only by number
+            tallies = [dataclasses.replace(tally, classes=classes[tally.classes.astype(int)]) for tally in tallies]
+        return cls(session, train, test, tallies)
 
-    def problems(self, estimators: Sequence[SVM], **options: Any) -> list[Problem]:
-        """From one estimator for each fold; fold by fold."""
+    def __len__(self) -> int:
+        return len(self.train)
+
+    def problems(self, makers: Sequence[ProblemMaker]) -> list[Problem]:
+        """From one maker for each fold; fold by fold."""
         return [
             dataclasses.replace(problem, fold=fold, folds=self.train)
-            for fold, (estimator, tally) in enumerate(zip(estimators, self.tallies, strict=True))
-            for problem in estimator._problems(tally, self.session.classes, **options)
+            for fold, (make, tally) in enumerate(zip(makers, self.tallies, strict=True))
+            for problem in make(tally, self.session.classes)
         ]
 
     def held_out(self, kernel: Kernel, problems: Sequence[Problem], solution: Solution) -> list[Block]:
         """Each fold's test rows, with its model's decision values for X."""
-        count, outputs = len(problems) // len(self.train), Outputs.of(solution, problems, range(len(problems)))
-        blocks = self.session.evaluate(kernel, problems, outputs.W, count, self.test)
-        for block, intercept in zip(blocks, outputs.intercept.reshape(-1, count), strict=True):
+        per_fold = len(problems) // len(self)
+        functions = DecisionFunctions.of(solution, problems)
+        blocks = self.session.evaluate(kernel, problems, functions.W, per_fold, self.test)
+        for block, intercept in zip(blocks, functions.intercept.reshape(-1, per_fold), strict=True):
             block.X[:] += intercept
         return blocks

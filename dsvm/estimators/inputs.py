@@ -1,172 +1,152 @@
-"""From the containers that callers use to blocks and sources."""
+"""Check what a caller passes to `fit` and to `predict`, as scikit-learn would."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
-from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import _check_sample_weight, check_consistent_length, column_or_1d, validate_data
 
-from dsvm.data.blocks import Block, Matrix, Source
+from dsvm.data.blocks import Block, Matrix, Source, is_source
 from dsvm.errors import InputError
-from dsvm.kernels.maps import FeatureMap
+from dsvm.estimators.containers import (
+    FLOAT_MATRIX,
+    Column,
+    DaskCollection,
+    Records,
+    Rows,
+    Unevaluated,
+    as_column,
+    as_frame,
+    as_labels,
+    as_matrix,
+    as_text,
+    as_weights,
+    is_dask,
+    is_lazy,
+    is_plain,
+    is_records,
+    is_zarr,
+)
+from dsvm.model.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import zarr
+
+TrainingRows: TypeAlias = "Rows | Source"
 
 
-def library_of(X: Any) -> str:
-    """Tells Dask and zarr containers apart without importing either."""
-    return type(X).__module__.partition(".")[0]
+class TrainingInput(NamedTuple):
+    rows: Block | Source | Unevaluated
+    n_inputs: int  # columns; 0 for text
+    feature_names: list[str] | None = None
 
 
-def is_lazy(X: Any) -> bool:
-    return library_of(X) in ("dask", "dask_expr", "zarr")
+def training_input(
+    kind: type[BaseEstimator], task: str, takes_text: bool, X: TrainingRows, y: Column, weight: Column
+) -> TrainingInput:
+    """For an estimator of this kind. No estimator is touched, so a refusal leaves a fitted one as it was."""
+    if task == "unsupervised":
+        y = None
+    if is_source(X):
+        source = cast(Source, X)
+        return TrainingInput(source, source.n_features)
+    if y is None and task != "unsupervised":
+        raise InputError(f"{kind.__name__} requires y to be passed, but the target y is None")
+    if is_dask(X):
+        return _dask_input(X, y, weight)
+    if is_zarr(X):
+        return _zarr_input(X, y, weight)
+    rows = cast(Rows, X)
+    y = _computed(y, "y")
+    weight = _computed(weight, "weight")
+    if takes_text:
+        texts = as_text(rows)
+        labels = None if y is None else column_or_1d(y)
+        check_consistent_length(texts, labels)
+        return TrainingInput(_block(texts, labels, weight), 0)
+    if is_plain(X, 2) and (y is None or (is_plain(y, 1) and len(y) == len(X))):
+        return TrainingInput(_block(as_matrix(X), cast(np.ndarray | None, y), weight), X.shape[1])
+    return _validated_input(kind, task, rows, y, weight)
 
 
-def as_matrix(X: Any) -> Matrix:
-    """Float and C-ordered, or canonical CSR. The caller's arrays are never changed."""
-    dtype = X.dtype if X.dtype in (np.float32, np.float64) else np.float64
-    if not sparse.issparse(X):
-        return np.ascontiguousarray(X, dtype)
-    X = sparse.csr_array(X, dtype=dtype)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+def _validated_input(kind: type[BaseEstimator], task: str, X: Rows, y: Column, weight: Column) -> TrainingInput:
+    witness = kind()  # scikit-learn records what it saw on the estimator
+    options = FLOAT_MATRIX | {"ensure_all_finite": False}  # the first pass over the rows checks that
+    if y is None:
+        matrix = validate_data(witness, X, **options)
+        labels = None
+    else:
+        matrix, labels = validate_data(witness, X, y, y_numeric=task == "regression", **options)
+        if task == "classification" and labels.dtype == object and not isinstance(labels[0], str):
+            raise InputError("Unknown label type: y holds objects that are not strings")
+    names = _names(getattr(witness, "feature_names_in_", ()))
+    return TrainingInput(_block(as_matrix(matrix), labels, weight), matrix.shape[1], names)
 
 
-def as_text(X: Any) -> np.ndarray:
-    texts = np.asarray(X, object)
-    texts = texts[:, 0] if texts.ndim == 2 and texts.shape[1] == 1 else texts
-    if texts.ndim != 1 or not all(isinstance(text, str) for text in texts):
-        raise InputError("a string kernel takes one string per row")
-    return texts
+def _block(X: Matrix, y: np.ndarray | None, weight: Column) -> Block:
+    n_rows = X.shape[0]
+    labels = None if y is None else as_labels(y)
+    weights = None if weight is None else _check_sample_weight(weight, np.empty((n_rows, 0)), dtype=np.float64)
+    return Block(X, np.arange(n_rows), labels, weights)
 
 
-def as_labels(y: np.ndarray) -> np.ndarray:
-    """Labels in an array of objects, as a NumPy type of their own."""
-    if y.dtype.kind not in "OT":
-        return y
-    labels = y.tolist()
-    if len({isinstance(label, str) for label in labels}) > 1 or (y := np.array(labels)).dtype == object:
-        raise InputError("Unknown label type: y mixes text with numbers or missing values")
-    return y
+def _names(columns: Sequence[object]) -> list[str] | None:
+    names = [name for name in columns if isinstance(name, str)]
+    return names if names and len(names) == len(columns) else None
 
 
-def as_dask(X: Any) -> Any:
-    """A Dask array whose chunks are whole rows, of known number."""
-    import dask.array as da
+def _dask_input(X: DaskCollection, y: Column, weight: Column) -> TrainingInput:
+    from dsvm.estimators.lazy.graph import width_of
 
-    if hasattr(X, "to_dask_array") and library_of(X) != "zarr":
-        X = X.to_dask_array(lengths=True)
-    X = da.from_zarr(X) if library_of(X) == "zarr" else da.asarray(X if is_lazy(X) else np.asarray(X))
-    X = X[...].compute_chunk_sizes() if np.isnan(sum(X.shape)) else X
-    return X.rechunk({1: -1}) if X.ndim == 2 else X
+    return TrainingInput(Unevaluated(X, y, weight), width_of(X), _names(getattr(X, "columns", ())))
 
 
-def _block(X: Any, y: Any, weight: Any, first: int) -> Block:
-    y, weight = None if y is None else as_labels(np.asarray(y)), None if weight is None else np.asarray(weight, float)
-    try:
-        return Block(as_matrix(X), np.arange(first, first + X.shape[0]), y, weight)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must hold only numbers: {error}") from None
-
-
-@dataclass(frozen=True)
-class DaskPiece:
-    """A cluster computes `delayed` itself, so no file system need be shared."""
-
-    delayed: Any
-
-    def load(self) -> Block:
-        return self.delayed.compute(scheduler="synchronous" if not _has_futures(self.delayed) else None)
-
-
-def _has_futures(collection: Any) -> bool:
-    from distributed import futures_of
-
-    return bool(futures_of(collection))
-
-
-class DaskSource:
-    paths = ()
-
-    def __init__(self, X: Any, y: Any, weight: Any) -> None:
-        self.X, self.columns = as_dask(X), [None if a is None else as_dask(a) for a in (y, weight)]
-        if self.X.ndim != 2 or any(a is not None and a.shape != self.X.shape[:1] for a in self.columns):
-            raise InputError("X must have two dimensions, and y and the weights one entry for each of its rows")
-        self.n_rows, self.n_features = self.X.shape
-
-    def pieces(self, max_bytes: int) -> list[DaskPiece]:
-        import dask
-
-        most = max(self.X.shape[0] if sparse.issparse(self.X._meta) else max_bytes // (8 * self.n_features), 1)
-        sizes = tuple(min(most, n - start) for n in self.X.chunks[0] for start in range(0, n, most))
-        arrays = [None if a is None else a.rechunk({0: sizes}).to_delayed().ravel() for a in (self.X, *self.columns)]
-        parts = ([None if a is None else a[i] for a in arrays] + [sum(sizes[:i])] for i in range(len(sizes)))
-        return [DaskPiece(dask.delayed(_block)(*part)) for part in parts]
-
-
-def lazy_source(X: Any, y: Any, weight: Any) -> Source:
-    if library_of(X) != "zarr":
-        return DaskSource(X, y, weight)
+def _zarr_input(X: "zarr.Array", y: Column, weight: Column) -> TrainingInput:
     from dsvm.data.store.foreign import ZarrSource
 
-    y, weight = (a if a is None or library_of(a) == "zarr" else as_labels(np.asarray(a)) for a in (y, weight))
-    return ZarrSource(X, y, weight)
+    labels = y if y is None or is_zarr(y) else as_labels(as_column(_computed(y, "y"), "y", X.shape[0]))
+    weights = weight if weight is None or is_zarr(weight) else as_weights(_computed(weight, "weight"), X.shape[0])
+    source = ZarrSource(X, labels, weights)
+    return TrainingInput(source, source.n_features)
 
 
-def mapped(block: Block, features: FeatureMap) -> Block:
-    return Block(as_matrix(features.transform(block.X)), block.ids, block.y, block.weight)
+def _computed(column: Column, role: str) -> Column:
+    """A lazy column is read strictly, where NumPy would take an absent chunk for zeros."""
+    if not is_lazy(column):
+        return column
+    from dsvm.estimators.lazy.graph import computed
+
+    return computed(column, role)
 
 
-@dataclass(frozen=True)
-class MappedPiece:
-    piece: Any
-    features: FeatureMap
+def rows_to_predict(estimator: BaseEstimator, model: Model, X: Rows) -> Matrix:
+    """Raw rows in memory, as `model.values` takes them."""
+    if is_plain(X, 2) and model.recipe is None and model.feature_names is None:
+        if X.shape[1] == model.n_inputs and np.isfinite(X.sum()):
+            return as_matrix(X)
+    elif is_records(X):
+        X = _records_by_name(model, X)
+    if model.recipe is not None:
+        from dsvm.data.preprocessing.in_memory import transform
 
-    def load(self) -> Block:
-        return mapped(self.piece.load(), self.features)
-
-
-@dataclass(frozen=True)
-class MappedSource:
-    source: Source
-    features: FeatureMap
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.source, name)
-
-    def pieces(self, max_bytes: int) -> Sequence[MappedPiece]:
-        return [MappedPiece(piece, self.features) for piece in self.source.pieces(max_bytes // 16)]
+        return transform(model.recipe, X)
+    if model.features is not None and model.features.takes_text:
+        return as_text(X)
+    return as_matrix(validate_data(estimator, X, reset=False, **FLOAT_MATRIX))
 
 
-def with_features(data: Block | Source, features: FeatureMap | None) -> Any:
-    if features is None:
-        return data
-    return mapped(data, features) if isinstance(data, Block) else MappedSource(data, features)
-
-
-def _call(X: Any, method: Callable[[Any], np.ndarray], empty: np.ndarray) -> np.ndarray:
-    return method(X) if X.shape[0] else empty
-
-
-def lazily(method: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> Any:
-    """A Dask array of `method` on each chunk of rows; `empty` is its result for no rows."""
-    import dask
-    import dask.array as da
-
-    method = dask.delayed(method, traverse=False)
-    if hasattr(X, "map_partitions"):
-        parts, sizes = X.to_delayed(), X.map_partitions(len).compute()
-    elif library_of(X) == "zarr":
-        pieces: Any = lazy_source(X, None, None).pieces(32_000_000)
-        parts, sizes = (
-            [dask.delayed(p.load, traverse=False)().X for p in pieces],
-            [p.span[1] - p.span[0] for p in pieces],
-        )
+def _records_by_name(model: Model, records: Records) -> "pd.DataFrame":
+    """The order of a dict's keys means nothing, so the model must know its columns by name."""
+    frame = as_frame(records)
+    if model.recipe is not None and model.recipe.columns:
+        names = model.recipe.inputs
+    elif model.feature_names is not None:
+        names = model.feature_names
     else:
-        X = X.rechunk({1: -1})
-        parts, sizes = X.to_delayed().ravel(), X.chunks[0]
-    results = (dask.delayed(_call)(part, method, empty) for part in parts)
-    return da.concatenate(
-        [da.from_delayed(r, (n, *empty.shape[1:]), empty.dtype) for r, n in zip(results, sizes, strict=True)]
-    )
+        raise InputError("this model was not fitted on a DataFrame, so it knows no column names: pass it an array")
+    missing = [name for name in names if name not in frame.columns]
+    if missing:
+        raise InputError(f"X lacks {', '.join(map(repr, missing))}, which the model needs")
+    return frame[names]

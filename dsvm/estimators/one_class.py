@@ -1,7 +1,6 @@
 """Novelty detection."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -9,7 +8,9 @@ from sklearn.base import OutlierMixin
 from dsvm.cascade import (
     Tally,
 )
+from dsvm.estimators.containers import Predicted, Rows
 from dsvm.estimators.svm import SVM
+from dsvm.model.model import Model
 from dsvm.solver.problem import OneClass, Problem
 
 
@@ -20,15 +21,15 @@ class OneClassSVM(OutlierMixin, SVM):
     nu: float = 0.5
     type = "one-class"
 
-    def _problems(self, tally: Tally, classes: Any) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
         return [Problem(OneClass(float(self.nu * tally.weights.sum())))]
 
     @property
     def offset_(self) -> np.ndarray:
         return -self.intercept_
 
-    def decision_function(self, X: Any) -> Any:
-        return self._apply("decision_function", X)
+    def decision_function(self, X: Rows) -> Predicted:
+        return self._apply(Model.decision_function, X)
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Rows) -> Predicted:
         return self.decision_function(X) + self.offset_[0]

@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -13,23 +14,31 @@ from dsvm.errors import InputError
 from dsvm.kernels.kernel import Formula
 from dsvm.kernels.maps import FeatureMap
 
-Rule = tuple[Callable[[Any], Any], str]
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 class ParameterError(InputError, TypeError):
     """Like scikit-learn's, it is both a ValueError and a TypeError."""
 
 
-def _number(test: Callable[[Any], bool], text: str, kind: type = Real) -> Rule:
-    return lambda value: isinstance(value, kind) and not isinstance(value, bool) and test(value), text
+@dataclass(frozen=True)
+class Rule:
+    accepts: Callable[[object], bool]
+    text: str  # completes "must be ..."
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(lambda value: self.accepts(value) or other.accepts(value), f"{self.text}, or {other.text}")
+
+
+def _number(test: Callable[[float], bool], text: str, kind: type = Real) -> Rule:
+    return Rule(
+        lambda value: isinstance(value, kind) and not isinstance(value, bool) and test(cast(float, value)), text
+    )
 
 
 def _one_of(*choices: str | None) -> Rule:
-    return lambda value: (value is None or isinstance(value, str)) and value in choices, " or ".join(map(repr, choices))
-
-
-def _either(first: Rule, second: Rule) -> Rule:
-    return lambda value: first[0](value) or second[0](value), f"{first[1]}, or {second[1]}"
+    text = " or ".join(map(repr, choices))
+    return Rule(lambda value: (value is None or isinstance(value, str)) and value in choices, text)
 
 
 def _is_kernel_name(value: object) -> bool:
@@ -37,46 +46,47 @@ def _is_kernel_name(value: object) -> bool:
     return isinstance(value, str) and (value in Formula.known or value == "precomputed")
 
 
-def _is_weighting(value: Any) -> bool:
-    return isinstance(value, dict) and all(map(_NOT_NEGATIVE[0], value.values()))
+def _is_weighting(value: object) -> bool:
+    return isinstance(value, dict) and all(map(NOT_NEGATIVE.accepts, value.values()))
 
 
-_FLAG: Rule = (lambda value: isinstance(value, Integral | np.bool_), "true or false")
-_POSITIVE = _number(lambda x: 0 < x < math.inf, "a number above 0")
-_NOT_NEGATIVE = _number(lambda x: 0 <= x < math.inf, "a number of at least 0")
-_COUNT = _either(_number(lambda n: n > 0, "a whole number above 0", Integral), _one_of(None))
+NONE = _one_of(None)
+FLAG = Rule(lambda value: isinstance(value, Integral | np.bool_), "true or false")
+POSITIVE = _number(lambda x: 0 < x < math.inf, "a number above 0")
+POSITIVE_OR_INFINITE = _number(lambda x: x > 0, "a number above 0")
+NOT_NEGATIVE = _number(lambda x: 0 <= x < math.inf, "a number of at least 0")
+COUNT = _number(lambda n: n > 0, "a whole number above 0", Integral)
+_KERNEL_NAME = Rule(_is_kernel_name, " or ".join(map(repr, [*Formula.known, "precomputed"])))
+_KERNEL_OBJECT = Rule(lambda value: callable(value) or isinstance(value, FeatureMap), "a kernel object")
+
 RULES: dict[str, Rule] = {
-    "C": _number(lambda x: x > 0, "a number above 0"),
+    "C": POSITIVE_OR_INFINITE,
     "nu": _number(lambda x: 0 < x <= 1, "a number above 0 and at most 1"),
-    "epsilon": _NOT_NEGATIVE,
-    "delta": _number(lambda x: x > 0, "a number above 0"),
-    "kernel": _either(
-        (_is_kernel_name, " or ".join(map(repr, [*Formula.known, "precomputed"]))),
-        (lambda k: callable(k) or isinstance(k, FeatureMap), "a kernel object"),
-    ),
+    "epsilon": NOT_NEGATIVE,
+    "delta": POSITIVE_OR_INFINITE,
+    "kernel": _KERNEL_NAME | _KERNEL_OBJECT,
     "degree": _number(lambda n: 0 <= n < 2**31, "a whole number of at least 0", Integral),
-    "gamma": _either(_NOT_NEGATIVE, _one_of("scale", "auto")),
+    "gamma": NOT_NEGATIVE | _one_of("scale", "auto"),
     "coef0": _number(math.isfinite, "a number"),
-    "tol": _POSITIVE,
-    "cache_size": _POSITIVE,
+    "tol": POSITIVE,
+    "cache_size": POSITIVE,
     "max_iter": _number(lambda n: n >= -1, "a whole number, or -1 for no limit", Integral),
-    "max_time": _either(_NOT_NEGATIVE, _one_of(None)),
-    "n_jobs": _either(_number(lambda n: n != 0, "a whole number other than 0", Integral), _one_of(None)),
-    "partitions": _COUNT,
-    "n_components": _COUNT,
+    "max_time": NOT_NEGATIVE | NONE,
+    "n_jobs": _number(lambda n: n != 0, "a whole number other than 0", Integral) | NONE,
+    "partitions": COUNT | NONE,
+    "n_components": COUNT | NONE,
     "partitioning": _one_of("locality", "chunks"),
-    "work_dir": (
-        lambda value: value is None or isinstance(value, str | os.PathLike | Location),
-        "a path, a URL or None",
-    ),
-    "class_weight": _either(_one_of("balanced", None), (_is_weighting, "a mapping from class to weight")),
-    "probability": (_either(_FLAG, _one_of("deprecated"))[0], _FLAG[1]),
+    "work_dir": Rule(lambda value: isinstance(value, str | os.PathLike | Location), "a path, a URL") | NONE,
+    "class_weight": _one_of("balanced", None) | Rule(_is_weighting, "a mapping from class to weight"),
+    "probability": Rule((FLAG | _one_of("deprecated")).accepts, FLAG.text),
     "decision_function_shape": _one_of("ovr", "ovo"),
-    **dict.fromkeys(("shrinking", "break_ties", "warm_start", "verbose"), _FLAG),
+    **dict.fromkeys(("shrinking", "break_ties", "warm_start", "verbose", "remove_zero_eig"), FLAG),
 }
 
 
-def check_parameters(owner: str, parameters: dict[str, Any], rules: dict[str, Rule] = RULES) -> None:
+def check_parameters(owner: str, parameters: Mapping[str, object], rules: Mapping[str, Rule]) -> None:
     for name, value in parameters.items():
-        if name in rules and not rules[name][0](value):
-            raise ParameterError(f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead.")
+        if name in rules and not rules[name].accepts(value):
+            raise ParameterError(
+                f"The {name!r} parameter of {owner} must be {rules[name].text}. Got {value!r} instead."
+            )

@@ -2,26 +2,36 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from dsvm.cascade import (
     Tally,
 )
-from dsvm.estimators.parameters import RULES
+from dsvm.estimators.containers import Column, Rows, is_lazy
+from dsvm.estimators.parameters import POSITIVE, RULES
 from dsvm.estimators.svm import SVM
+from dsvm.model.model import Model
 from dsvm.solver.problem import EpsilonSvr, Huber, NuSvr, Problem
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(RegressorMixin, SVM):
     C: float = 1.0
-    _rules = RULES | {"C": RULES["tol"]}  # finite
+    _rules = RULES | {"C": POSITIVE}
 
-    def _for_target_scale(self, factor: float) -> dict[str, Any]:
+    def _for_target_scale(self, factor: float) -> dict[str, float]:
         """The parameters that give the same predictions as these would on a target divided by `factor`."""
         return {"C": self.C * factor}
+
+    def score(self, X: Rows, y: Column, sample_weight: Column = None) -> float:
+        """R²."""
+        if not is_lazy(X):
+            return super().score(X, y, sample_weight)
+        rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)
+        return r2_score(rows.y, rows.X, sample_weight=rows.weight)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,10 +41,10 @@ class SVR(Regressor):
     epsilon: float = 0.1
     type = "svr"
 
-    def _problems(self, tally: Tally, classes: Any) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
         return [Problem(EpsilonSvr(float(self.C), float(self.epsilon)))]
 
-    def _for_target_scale(self, factor: float) -> dict[str, Any]:
+    def _for_target_scale(self, factor: float) -> dict[str, float]:
         return {"C": self.C * factor, "epsilon": self.epsilon * factor}
 
 
@@ -45,7 +55,7 @@ class NuSVR(Regressor):
     nu: float = 0.5
     type = "nu-svr"
 
-    def _problems(self, tally: Tally, classes: Any) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
         return [Problem(NuSvr(float(self.C), float(self.C * self.nu * tally.weights.sum() / 2)))]
 
 
@@ -55,10 +65,10 @@ class LeastSquaresSVR(Regressor):
 
     type = "ls-svr"
 
-    def _problems(self, tally: Tally, classes: Any) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
         return [Problem(Huber(float(self.C), math.inf))]
 
-    def _for_target_scale(self, factor: float) -> dict[str, Any]:
+    def _for_target_scale(self, factor: float) -> dict[str, float]:
         return {}
 
 
@@ -69,8 +79,8 @@ class HuberSVR(Regressor):
     delta: float = 1.0
     type = "huber-svr"
 
-    def _problems(self, tally: Tally, classes: Any) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
         return [Problem(Huber(float(self.C), float(self.delta)))]
 
-    def _for_target_scale(self, factor: float) -> dict[str, Any]:
+    def _for_target_scale(self, factor: float) -> dict[str, float]:
         return {"delta": self.delta * factor}

@@ -19,8 +19,10 @@ from dsvm.cascade import (
 from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block, Source, load
 from dsvm.errors import InputError
-from dsvm.estimators.inputs import with_features
-from dsvm.estimators.svm import SVM, guesses_of
+from dsvm.estimators.feature_maps import with_features
+from dsvm.estimators.solutions import guesses_of
+from dsvm.estimators.svm import SVM
+from dsvm.estimators.workers import sendable
 from dsvm.model.model import Model
 from dsvm.solver.problem import Problem
 
@@ -72,7 +74,7 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
         guesses = [guess.ordered() for guess in guesses_of(model)]
         middle, width = model.expansion.intercept * model.statistics["unit"], model.statistics["width"]
         levels = np.stack([middle - width, middle + width], axis=1)
-        shared = dataclasses.replace(model, recipe=None), problems, guesses, levels
+        shared = sendable(dataclasses.replace(model, recipe=None), client), problems, guesses, levels
         summaries, matched, ids, signatures = zip(*session.map_pieces("verifying", _examine, shared), strict=True)
     found = [Summary.join(parts) for parts in zip(*summaries, strict=True)]
     formulations, tol = [problem.formulation for problem in problems], estimator.tol

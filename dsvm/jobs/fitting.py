@@ -27,7 +27,7 @@ def fit(estimator: KernelMachine, rows: RecipeSource, client: Workforce, progres
 
 
 def search(tune: Tune, estimator: KernelMachine, rows: RecipeSource, client: Workforce, progress: Progress) -> Fitted:
-    from dsvm.selection.search import SearchCV  # a plain fit does without scikit-learn's scorers
+    from dsvm.estimators.search.cv import SearchCV  # a plain fit does without scikit-learn's scorers
 
     recipe = rows.recipe
     scoring = tune.scoring or ("accuracy" if recipe.task == "classification" else "r2")

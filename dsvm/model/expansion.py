@@ -1,19 +1,22 @@
 """f(x) = Σ coefficient · K(x, support vector) + intercept, for several outputs at once, in float64."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.data.blocks import Block, Matrix, Piece, load, stack
+from dsvm.data.location import Location
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.model.archive import Archived
+from dsvm.model.spool import Carried
 from dsvm.threads import team
 
 SLACK = 1e-13  # all that pruning may drop from a value
@@ -32,6 +35,16 @@ class Expansion:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def files(self) -> list[Location]:
+        """The model files that a pickle of this would read its support vectors from."""
+        return list({block.location for block in self.blocks if isinstance(block, Archived)})
+
+    def self_contained(self) -> Self:
+        if not self.files:
+            return self
+        return replace(self, blocks=[Carried(block) if isinstance(block, Archived) else block for block in self.blocks])
 
     def parts(self) -> Iterator[tuple[Block, Weights]]:
         first = 0

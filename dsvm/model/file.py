@@ -19,10 +19,11 @@ from dsvm.kernels.maps import FeatureMap
 from dsvm.kernels.rows import Weights
 from dsvm.model.archive import Archive, Archived, reading, require, within
 from dsvm.model.expansion import Expansion
-from dsvm.model.model import STATISTICS, TASKS, Model
+from dsvm.model.model import STATISTICS, TASKS, Model, Parameters
+from dsvm.planner.models import MOST_HELD_VECTOR_BYTES
 
 VERSION = 1
-MOST_HELD = 64e6  # bytes of support vectors; a larger model reads them from its file as it goes
+DEFAULT_CACHE_SIZE = 200
 OPTIONAL = ("classes", "class_weight", "sigmoids", "precedence")
 _Width = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 _Number = float | Literal["inf", "-inf", "nan"]
@@ -75,6 +76,21 @@ def _decoded(value: Any) -> Any:
     return float(value["float"]) if "float" in value else {_decoded(k): _decoded(v) for k, v in value["pairs"]}
 
 
+def _encoded_parameters(parameters: Parameters) -> dict[str, Any]:
+    encoded = {name: _encoded(value) for name, value in parameters.items() if name != "work_dir"}
+    if "cache_size" in encoded:
+        encoded["cache_size"] = float(encoded["cache_size"])
+    return encoded
+
+
+def _decoded_parameters(encoded: dict[str, Any]) -> Parameters:
+    """A `cache_size` that was given is a float. The integer 200 stands for the default."""
+    parameters = {name: _decoded(value) for name, value in encoded.items() if name != "work_dir"}
+    if isinstance(parameters.get("cache_size"), int) and parameters["cache_size"] == DEFAULT_CACHE_SIZE:
+        del parameters["cache_size"]
+    return parameters
+
+
 def write_model(model: Model, location: Location) -> None:
     """Whole or not at all, with one block of support vectors in memory at a time."""
     expansion, kernel, W, features = model.expansion, model.expansion.kernel, model.expansion.W, model.features
@@ -84,7 +100,7 @@ def write_model(model: Model, location: Location) -> None:
             "write the kernel as a `dsvm.kernels.FeatureMap`, or use kernel='precomputed'"
         )
     learnt, certificate = features.arrays() if features else {}, model.certificate
-    parameters = {name: _encoded(value) for name, value in model.parameters.items() if name != "work_dir"}
+    parameters = _encoded_parameters(model.parameters)
     arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
     arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": expansion.intercept}
     arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name) is not None}
@@ -163,7 +179,7 @@ def _read(archive: Archive, location: Location) -> Model:
     require(within(ids, header.n_features if kernel.name == "precomputed" else 2**62), "a row id is out of range")
     model = Model(
         header.type,
-        {name: _decoded(value) for name, value in header.parameters.items() if name != "work_dir"},
+        _decoded_parameters(header.parameters),
         Expansion(kernel, header.n_features, _blocks(archive, location, header, ids), W, intercept),
         ids,
         archive.array("labels", ("i4",), (n,)),
@@ -205,7 +221,10 @@ def _read(archive: Archive, location: Location) -> Model:
 def _blocks(archive: Archive, location: Location, header: Header, ids: np.ndarray) -> list[Block | Piece]:
     """Every block is checked now, even one that is not kept."""
     blocks: list[Block | Piece] = []
-    is_held = sum(info.file_size for info in archive.infolist() if info.filename.startswith("vectors/")) <= MOST_HELD
+    is_held = (
+        sum(info.file_size for info in archive.infolist() if info.filename.startswith("vectors/"))
+        <= MOST_HELD_VECTOR_BYTES
+    )
     first = total = 0
     for number, size in enumerate(header.blocks):
         folder, part = f"vectors/{number}", ids[first : first + size]

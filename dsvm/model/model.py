@@ -1,7 +1,7 @@
 """A fitted model: everything that prediction, verification and the model file need, without scikit-learn."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from dsvm.model.expansion import Expansion
 
 if TYPE_CHECKING:
     from dsvm.data.preprocessing.recipe import Recipe
+
+Parameters: TypeAlias = dict[str, Any]
+"""An estimator's, by name, as scikit-learn's `get_params` gives them."""
 
 TASKS = {
     "svc": "classification",
@@ -44,7 +47,7 @@ class Interpreter:
     """From a model's raw values, [row, output], to what scikit-learn's methods of these names return."""
 
     type: str
-    parameters: dict[str, Any]
+    parameters: Parameters
     classes: np.ndarray | None
     sigmoids: np.ndarray | None
     recipe: "Recipe | None"
@@ -83,7 +86,7 @@ class Model(Interpreter):
     """A classifier has one output per pair of classes, in LIBSVM's order and with its sign."""
 
     type: str
-    parameters: dict[str, Any]  # the estimator's
+    parameters: Parameters
     expansion: Expansion
     ids: np.ndarray  # each support vector's row in the training input
     labels: np.ndarray  # and the number of its class, or 0
@@ -109,6 +112,14 @@ class Model(Interpreter):
         """2 / ‖w‖ in feature space, for each output."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * self.statistics["unit"] / np.sqrt(self.statistics["norm"])
+
+    def self_contained(self) -> Self:
+        """The same model, whose pickle holds all its support vectors instead of naming a file."""
+        return replace(self, expansion=self.expansion.self_contained())
+
+    def no_values(self) -> np.ndarray:
+        """`values` for no rows."""
+        return np.empty((0, len(self.statistics)))
 
     def values(self, X: Matrix) -> np.ndarray:
         """[row, output] for rows that the recipe has already encoded."""

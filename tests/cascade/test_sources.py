@@ -63,7 +63,7 @@ def test_little_memory_means_blocks_everywhere(where, store, client, optimum, mo
     for kind in (Executor, dsvm.runtime.cluster.ClusterExecutor):
         monkeypatch.setattr(kind, "memory", lambda _: (8e5, 1e5))
     monkeypatch.setattr("dsvm.planner.cascade.LARGEST_MESSAGE", 3e4)
-    monkeypatch.setattr("dsvm.estimators.support.MOST_HELD", 1000)
+    monkeypatch.setattr("dsvm.estimators.support.MOST_HELD_VECTOR_BYTES", 1000)
     model = dsvm.SVC().fit(*store, client=client if where == "cluster" else False)
     assert max(model.run_.partitions) < 500 and not isinstance(model.model_.expansion.blocks[0], Block)
     assert_optimal(model, optimum)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 import dsvm
 from dsvm.cascade import driver
 from dsvm.data.blocks import Block
-from dsvm.estimators.inputs import as_matrix
+from dsvm.estimators.containers import as_matrix
 from dsvm.estimators.verify import verify
 from dsvm.kernels.cache import CachedBackend
 from dsvm.kernels.preparation import Preparation

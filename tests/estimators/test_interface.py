@@ -74,6 +74,54 @@ def test_bad_parameters_are_named(options, message):
         dsvm.SVC(**options).fit(*blobs(30))
 
 
+def test_a_weight_for_a_class_that_the_rows_lack_is_ignored():
+    X, y = blobs(90, classes=3)
+    expected = svm.SVC(gamma=0.2, class_weight={1: 2}, tol=1e-6).fit(X[y < 2], y[y < 2]).decision_function(X)
+    model = dsvm.SVC(gamma=0.2, class_weight={1: 2, 2: 5}, tol=1e-6)
+    np.testing.assert_allclose(model.fit(X[y < 2], y[y < 2]).decision_function(X), expected, atol=1e-4)
+    model.set_params(class_weight={2: 5}).fit(X, y, np.array([1, 2, 0])[y])
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-4)
+
+
+def test_rows_as_dicts_are_read_by_name():
+    X, y = blobs(40, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = dsvm.SVR().fit(frame, y)
+    other_order = frame[["b", "a"]].assign(unused="word")
+    for rows in (other_order.to_dict("records"), other_order.to_dict("list")):
+        assert (model.predict(rows) == model.predict(frame)).all()
+    assert model.predict(other_order.to_dict("records")[3]) == model.predict(frame[3:4])
+    with pytest.raises(dsvm.InputError, match="lacks 'b'"):
+        model.predict({"a": 1.0})
+    with pytest.raises(dsvm.InputError, match="no column names"):
+        model.fit(X, y).predict({"a": 1.0, "b": 2.0})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: dsvm.SearchCV(model, {"C": [1, 2]}, cv=2)])
+def test_a_failed_refit_leaves_the_old_model_whole(wrap):
+    X, y = blobs(60, 2)
+    inner = dsvm.SVC()
+    model = wrap(inner).fit(pd.DataFrame(X, columns=["a", "b"]), y)
+    before = dict(vars(model))
+    wider = np.hstack([X, X])
+    for rows, labels in [(wider, 0 * y), (wider.tolist(), y / 3), (wider * np.nan, y)]:
+        with pytest.raises(ValueError):
+            model.fit(rows, labels)
+    with pytest.raises((ConvergenceWarning, dsvm.InputError), match="max_iter"):
+        inner.max_iter = 1
+        model.fit(wider, y)
+    inner.max_iter = before.get("max_iter")
+    assert vars(model).keys() == before.keys() and all(vars(model)[name] is before[name] for name in before)
+
+
+def test_only_a_cache_size_that_was_given_is_a_bound(tmp_path):
+    for model, bound in [(dsvm.SVC(), None), (dsvm.SVC(cache_size=200), 200 * 2**20)]:
+        model.fit(*blobs(30)).save(tmp_path / "model")
+        copies = [clone(model), pickle.loads(pickle.dumps(model)), dsvm.load(tmp_path / "model")]
+        assert [each._cache_bytes for each in [model, *copies, *map(clone, copies)]] == [bound] * 7
+
+
 @pytest.mark.parametrize("partitions", [1, 4])
 @pytest.mark.parametrize("limit", [{"max_iter": 200}, {"max_iter": 1}, {"max_time": 0}])
 def test_a_limit_gives_a_usable_unconverged_model(limit, partitions):

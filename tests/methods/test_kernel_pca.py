@@ -23,7 +23,7 @@ def assert_like_scikit_learn(model, X, new, **settings):
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "sigmoid"])
 def test_components_are_scikit_learns(kernel, where):
-    model = dsvm.KernelPCA(n_components=4, kernel=kernel, partitions=3).fit(X, client=where)
+    model = dsvm.KernelPCA(4, kernel=kernel, partitions=3).fit(X, client=where)
     assert_like_scikit_learn(model, X, NEW, n_components=4, kernel=kernel)
 
 

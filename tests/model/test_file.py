@@ -1,13 +1,16 @@
 import dataclasses
+import gc
 import io
 import json
 import math
+import os
 import pickle
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +19,8 @@ from scipy import sparse
 import dsvm
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
+from dsvm.estimators.verify import verify
+from dsvm.estimators.workers import sendable
 from dsvm.kernels import Fisher
 from dsvm.model import file as model_file
 from dsvm.model.file import read_model, write_model
@@ -89,7 +94,7 @@ def test_a_callable_kernel_is_refused_and_the_old_file_stays(path):
 
 
 def test_a_large_model_reads_its_blocks_on_demand(path, monkeypatch):
-    monkeypatch.setattr(model_file, "MOST_HELD", 100)
+    monkeypatch.setattr(model_file, "MOST_HELD_VECTOR_BYTES", 100)
     model, location = dsvm.SVR().fit(X, TARGET).model_, Location.of(path)
     blocks = [Block.join(model.expansion.blocks).take(at) for at in (slice(20), slice(20, 40), slice(40, None))]
     model.expansion = dataclasses.replace(model.expansion, blocks=blocks)
@@ -103,6 +108,41 @@ def test_a_large_model_reads_its_blocks_on_demand(path, monkeypatch):
         loaded.values(X)
 
 
+def test_a_large_model_travels_whole_to_workers_that_cannot_see_its_file(path, client, monkeypatch):
+    monkeypatch.setattr(model_file, "MOST_HELD_VECTOR_BYTES", 100)
+    dsvm.SVR().fit(X, TARGET).save(path)
+    model = dsvm.load(path)
+    expected = model.predict(X)
+    assert sendable(model.model_, client).expansion.files == [Location.of(path)]
+
+    elsewhere = Location.of("memory://only-here/model.dsvm")  # a file system that lives in this process
+    model.save(elsewhere)
+    model = dsvm.load(elsewhere)
+    assert (model.predict(da.from_array(X, (25, -1))).compute(scheduler=client) == expected).all()
+    assert verify(model, Block(X, np.arange(len(X)), TARGET), client).faults == []
+    pickled = pickle.dumps(model)
+    elsewhere.remove()
+    assert (pickle.loads(pickled).predict(X) == expected).all()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_spooled_support_vectors_outlive_a_forked_child_and_reach_workers(client, monkeypatch, tmp_path):
+    monkeypatch.setattr("dsvm.estimators.support.MOST_HELD_VECTOR_BYTES", 100)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    rows = da.from_array(X, (25, -1))
+    model = dsvm.SVR().fit(rows, TARGET)
+    expected = model.predict(X)
+    assert not isinstance(model.model_.expansion.blocks[0], Block) and not list(tmp_path.iterdir())
+    child = os.fork()
+    if not child:
+        del model
+        gc.collect()
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert (model.predict(X) == expected).all()
+    assert (model.predict(rows).compute(scheduler=client) == expected).all()
+
+
 def test_a_url(s3):
     model = dsvm.SVC().fit(X, LABELS)
     model.save(f"{s3.url}/model.dsvm", s3.options)
@@ -113,6 +153,7 @@ def test_format_version_1_stays_readable():
     """The file holds SVC(gamma=0.5, probability=True) on the rows (i, i² mod 5) for i < 12, labelled i // 4."""
     model, rows = dsvm.load(Path(__file__).with_name("version-1.dsvm")), [[1, 1], [5.5, 0], [10, 1]]
     assert model.predict(rows).tolist() == ["a", "b", "c"]
+    assert model._cache_bytes is None and model.cache_size == 200
     assert model.probA_.shape == (3,) and model.certificate_.converged
     assert model.model_.values(np.array([[1.0, 1.0]]))[0] == pytest.approx([1.000305456, 0.999820048, 0.008230869])
 

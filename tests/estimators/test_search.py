@@ -86,3 +86,13 @@ def test_an_interrupted_search_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr("dsvm.solver.subproblem.smo", lambda *arguments: blocks.append(1) or smo(*arguments))
     search.fit(X, y)
     assert len(blocks) < 30 and not list(tmp_path.glob("checkpoint*"))
+
+
+@pytest.mark.parametrize("scoring", ["f1", "recall", "average_precision", "neg_brier_score", "f1_macro"])
+@pytest.mark.parametrize("names", [["no", "yes"], [2, 4]])
+def test_the_later_class_is_the_positive_one(scoring, names):
+    X, y = blobs(120, spread=0.5)
+    search = dsvm.SearchCV(dsvm.SVC(probability=True, random_state=0), {"C": [1]}, cv=2, scoring=scoring)
+    expected = search.fit(X, y).best_score_, search.score(X, y)
+    labels = np.array(names)[y]
+    assert (search.fit(X, labels).best_score_, search.score(X, labels)) == pytest.approx(expected)
