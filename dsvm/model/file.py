@@ -145,7 +145,7 @@ def read_model(location: Location) -> Model:
         start = file.read(8)
         file.seek(0)
         if start == b"svm_type":
-            from dsvm.model.libsvm import read_libsvm
+            from dsvm.model.libsvm_reader import read_libsvm
 
             return read_libsvm(file, location)
         if not start.startswith(b"PK"):

@@ -38,6 +38,51 @@ def test_no_header_loses_no_row(load, write, table):
         assert np.array_equal(load(unlabelled, like=trained.recipe).X, trained.X[:2])
 
 
+@pytest.mark.parametrize("delimiter", ";\t|")
+@pytest.mark.parametrize("columns", [["net income", "age"], ["net income", "half", "age"]])
+def test_decimal_commas_without_a_header(load, write, table, delimiter, columns):
+    numbers = table.assign(half=table.age + 0.5)[columns]
+    path = write("a.csv", numbers.to_csv(index=False, header=False, sep=delimiter, decimal=","))
+    data = load(path, target=-1, scale="none")
+    assert np.array_equal(np.c_[data.X, data.y], numbers)
+
+
+@pytest.mark.parametrize(("delimiter", "word"), [(",", "a;b"), (",", "a|b"), (";", "a, b"), ("\t", "a, b; c")])
+def test_another_delimiter_within_every_row(load, write, delimiter, word):
+    data = load(write("a.csv", f"1.5{delimiter}{word}{delimiter}0\n" * 3), target=-1)
+    assert data.recipe.feature_names == ["column0", f"column1={word}"]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("ends", [[","], [",,", ",,", ""], ["", "", ", "]], ids=["all", "most", "some"])
+def test_trailing_separators(load, write, table, tmp_path, header, ends):
+    def saved(rows, ends):
+        lines = rows.to_csv(index=False, header=header).splitlines()
+        return "".join(f"{line}{ends[i % len(ends)]}\n" for i, line in enumerate(lines))
+
+    clean = load(write("clean.csv", saved(table, [""])), target=-1)
+    write("parts/1.csv", saved(table[:30], ends))
+    write("parts/2.csv", saved(table[30:], [""]))
+    for trained in (load(write("a.csv", saved(table, ends)), target=-1), load(tmp_path / "parts", target=-1)):
+        assert np.array_equal(trained.X, clean.X) and np.array_equal(trained.y, clean.y)
+    for recipe in (clean.recipe, load(tmp_path / "a.csv", target=-1).recipe):
+        for name in ("a.csv", "clean.csv"):
+            assert np.array_equal(load(tmp_path / name, like=recipe, rows="labelled").y, clean.y)
+        assert np.array_equal(load(write("new.csv", saved(table.iloc[:, :3], ends)), like=recipe).X, clean.X)
+
+
+def test_a_blank_last_column_that_may_be_a_feature(load, write):
+    new = write("new.csv", "5,6,\n")
+    assert load(new, like=load(write("a.csv", "1,2,3,\n0,4,5,\n"), target=0, scale="none").recipe).X.tolist() == [
+        [5, 6]
+    ]
+    recipe = load(write("b.csv", "1,2,3\n0,4,5\n"), target=0, scale="none").recipe
+    with pytest.raises(InputError, match="ends in a separator"):
+        load(new, like=recipe)
+    assert load(write("new.csv", "5,6,NA\n"), like=recipe).X.tolist() == [[6, 4]]
+    assert load(write("new.csv", "5,\n"), like=recipe).X.tolist() == [[5, 4]]
+
+
 def test_batches_end_outside_quotes_and_words_may_come_late(load, write, monkeypatch):
     monkeypatch.setattr("dsvm.data.formats.delimited.BATCH_CHARACTERS", 200)
     monkeypatch.setattr("dsvm.data.store.writing.CHUNK_BYTES", 1024)

@@ -1,5 +1,7 @@
 import json
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+import zarr.core.codec_pipeline
 from scipy import sparse
 
 from dsvm.data.block_files import read_block, write_block
@@ -18,7 +21,7 @@ from dsvm.data.options import DataOptions
 from dsvm.data.output import write_predictions
 from dsvm.data.store.foreign import ZarrSource
 from dsvm.data.store.opening import describe
-from dsvm.errors import InputError
+from dsvm.errors import DamagedFile, InputError
 
 X = np.random.default_rng(0).normal(size=(40, 4)).astype(np.float32)
 DAMAGE = {
@@ -26,6 +29,19 @@ DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-7]),
     "flipped": lambda path: path.write_bytes(path.read_bytes()[:20] + b"\x55\xaa" + path.read_bytes()[22:]),
 }
+
+
+@pytest.fixture(params=["BatchedCodecPipeline", "FusedCodecPipeline"])
+def pipeline(request):
+    if not hasattr(zarr.core.codec_pipeline, request.param):
+        pytest.skip("this zarr has no such pipeline")
+    with zarr.config.set({"codec_pipeline.path": f"zarr.core.codec_pipeline.{request.param}"}):
+        yield
+
+
+def rows_of(source):
+    """As a worker reads them."""
+    return Block.join([piece.load() for piece in pickle.loads(pickle.dumps(source.pieces(300)))])
 
 
 def foreign(path, X, y, zarr_format=3):
@@ -48,10 +64,10 @@ def test_block_round_trip(tmp_path, rows):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_damage_names_the_chunk(tmp_path, load, damage):
+def test_damage_names_the_chunk(tmp_path, load, damage, pipeline):
     write_block(Location.of(tmp_path / "b"), Block(X, np.arange(40)))
     DAMAGE[damage](tmp_path / "b/X/c.0.0")
-    with pytest.raises(InputError, match="b/X/c.0.0"):
+    with pytest.raises(DamagedFile, match="b/X/c.0.0"):
         read_block(Location.of(tmp_path / "b"))
     np.savez(tmp_path / "a.npz", X=X, y=np.zeros(40))
     convert(tmp_path / "a.npz", tmp_path / "a.zarr")
@@ -96,7 +112,7 @@ def test_anyones_group(tmp_path, load, zarr_format):
     assert source.paths == [Location.of(tmp_path / "g/X")]
 
 
-def test_absent_chunks_need_the_rest_to_bear_them_out(tmp_path, load):
+def test_absent_chunks_need_the_rest_to_bear_them_out(tmp_path, load, pipeline):
     blank, labels = X * [0, 0, 1, 1], np.arange(40) // 25
     foreign(tmp_path / "honest", blank, labels)
     data = load(tmp_path / "honest")
@@ -107,6 +123,62 @@ def test_absent_chunks_need_the_rest_to_bear_them_out(tmp_path, load):
         with pytest.raises(InputError, match=f"{chunk}.*data.allow_missing_chunks"):
             load(tmp_path / "lost")
     assert load(tmp_path / "lost", allow_missing_chunks=True).y[10:20].tolist() == [0] * 10
+
+
+@pytest.mark.parametrize("shards", [None, (20, 2)])
+@pytest.mark.parametrize("allow_missing_chunks", [False, True])
+def test_only_the_gaps_that_the_driver_saw_are_filled(tmp_path, monkeypatch, pipeline, shards, allow_missing_chunks):
+    monkeypatch.chdir(tmp_path)
+    blank = X * [0, 0, 1, 1]
+    array = zarr.create_array("X.zarr", data=blank, chunks=(5, 2), shards=shards)
+    source = ZarrSource(array, allow_missing_chunks=allow_missing_chunks)
+    monkeypatch.chdir(tmp_path.parent)
+    assert np.array_equal(rows_of(source).X, blank)
+    (tmp_path / "X.zarr/c/1/1").unlink()
+    with pytest.raises(InputError, match="X.zarr/c/1/1.* is missing"):
+        rows_of(source)
+    pieces = source.pieces(300)
+    shutil.rmtree(tmp_path / "X.zarr")
+    with pytest.raises(InputError, match="X.zarr.*worker cannot see"):
+        pieces[0].load()
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_packed_arrays(tmp_path, load, zarr_format):
+    packed = np.arange(-80, 80, dtype=np.int16).reshape(40, 4)
+    group = foreign(tmp_path / "g", packed, packed[:, 0], zarr_format)
+    group.create_array("w", data=packed[:, 1].astype(np.int8), attributes={"_Unsigned": "true", "scale_factor": [2]})
+    group["X"].attrs.update(scale_factor=0.01, add_offset=5, _FillValue=-999, _ARRAY_DIMENSIONS=["row", "feature"])
+    group["y"].attrs.update(add_offset=0.5)
+    convert(tmp_path / "g", tmp_path / "copy.zarr", DataOptions(weight="w"))
+    loaded = [load(tmp_path / name, "regression", weight="w").block for name in ("g", "copy.zarr")]
+    for block in (*loaded, rows_of(ZarrSource(group["X"], group["y"], group["w"]))):
+        assert np.array_equal(block.X, packed * 0.01 + 5) and np.array_equal(block.y, packed[:, 0] + 0.5)
+        assert np.array_equal(block.weight, 2 * (packed[:, 1] % 256))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"attributes": {"_FillValue": "AAAAAICHw8A="}},  # -9999.0, as xarray writes it
+        {"attributes": {"missing_value": [7, -9999]}},
+        {"attributes": {"_ARRAY_DIMENSIONS": ["row", "feature"]}, "fill_value": -9999, "zarr_format": 2},
+    ],
+)
+def test_a_marked_missing_value_is_no_number(tmp_path, keys):
+    holed = X.copy()
+    holed[23, 1] = -9999
+    with pytest.raises(InputError, match="row 24: a missing value"):
+        rows_of(ZarrSource(zarr.create_array(tmp_path / "X", data=holed, **keys)))
+
+
+@pytest.mark.parametrize("damage", ["lost", "truncated"])
+@pytest.mark.parametrize("part", ["numbers/c/0/0", "text2/c/0", "numbers/zarr.json", "zarr.json"])
+def test_a_damaged_conversion_is_made_again(load, write, table, damage, part):
+    path = write("a.csv", table.to_csv(index=False))
+    first = load(path, target="label")
+    DAMAGE[damage](Path(first.dataset.location.url, part))
+    assert np.array_equal(load(path, target="label").X, first.X)
 
 
 def test_object_storage(s3, load, table):

@@ -1,10 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 from libsvm import svm, svmutil
 from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 from threadpoolctl import threadpool_limits
 
 import dsvm
+from dsvm.cli import main
 from dsvm.data.location import Location
 from dsvm.data.preprocessing.in_memory import transform
 from dsvm.data.preprocessing.recipe import Feature, Recipe
@@ -122,6 +126,55 @@ def test_a_range_file_with_other_limits_and_a_target(location, tmp_path):
     (tmp_path / "model.txt.range").write_text("y\n0 1\n10 30\nx\n0 1\n1 -2 2\n2 0 8\n")
     expected = 10 + 20 * theirs(location, (NEW[:, :2] - [-2, 0]) / [4, 8])
     assert dsvm.load(location).predict(NEW[:, :2]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("limits", ["-1 1", "0 1"])
+def test_features_that_the_range_file_lacks_are_dropped(location, tmp_path, limits):
+    train(location, TARGET, "-s 3", X[:, :3])
+    (tmp_path / "model.txt.range").write_text(f"x\n{limits}\n1 0 2\n3 0 4\n")
+    low = float(limits.split()[0])
+    scaled = np.c_[low + (1 - low) * NEW[:, 0] / 2, np.zeros(len(NEW)), low + (1 - low) * NEW[:, 2] / 4]
+    expected = theirs(location, scaled)
+    for rows in (NEW, sparse.csr_array(NEW)):
+        assert dsvm.load(location).predict(rows) == pytest.approx(expected)
+    dump_svmlight_file(NEW, np.zeros(len(NEW)), str(tmp_path / "new"), zero_based=False)
+    assert predict_file(location.url, tmp_path / "new") == pytest.approx(expected)
+
+
+def predict_file(model, data):
+    assert main(["predict", str(model), str(data), "-o", f"{data}.csv", "--overwrite", "--quiet"]) == 0
+    return np.loadtxt(f"{data}.csv", skiprows=1)
+
+
+def test_precomputed_files_with_any_rows_in_any_order(location, tmp_path):
+    rows = np.random.default_rng(1).permutation(len(X))[:80]
+    rows = rows[LABELS[rows].argsort(kind="stable")]  # LIBSVM gives a tied vote to the class that came first
+    training = [{0: row + 1, **dict(enumerate(X @ X[row], 1))} for row in rows]
+    new = [{0: 0, **dict(enumerate(X @ row, 1))} for row in NEW]
+    oracle = svmutil.svm_train(LABELS[rows].tolist(), training, "-t 4 -e 1e-7 -q")
+    expected = svmutil.svm_predict([], new, oracle, "-q")[0]
+    for name, labels, lines in (("train", LABELS[rows], training), ("new", np.array(expected), new)):
+        pairs = (" ".join(f"{index}:{value}" for index, value in line.items()) for line in lines)
+        (tmp_path / name).write_text("".join(f"{y} {line}\n" for y, line in zip(labels, pairs, strict=True)))
+
+    config = {"data": {"train": "train"}, "model": {"kernel": "precomputed", "tol": 1e-7}, "output": "run"}
+    (tmp_path / "job.yaml").write_text(json.dumps(config))
+    assert main(["train", str(tmp_path / "job.yaml"), "--in-process", "--quiet"]) == 0
+    assert main(["verify", str(tmp_path / "run"), str(tmp_path / "train"), "--quiet"]) == 0
+    assert main(["evaluate", str(tmp_path / "run"), str(tmp_path / "new"), "--quiet"]) == 0
+    assert predict_file(tmp_path / "run", tmp_path / "new").tolist() == expected
+    export_libsvm(dsvm.load(tmp_path / "run/model.dsvm").model_, location)
+    assert svmutil.svm_predict([], new, svmutil.svm_load_model(location.url), "-q")[0] == expected
+
+    svmutil.svm_save_model(location.url, oracle)
+    assert predict_file(location.url, tmp_path / "new").tolist() == expected
+    assert dsvm.load(location).predict(NEW @ X.T).tolist() == expected
+    with pytest.raises(dsvm.InputError, match="kernel values up to"):
+        dsvm.load(location).predict(NEW @ X[:50].T)
+
+    in_memory = dsvm.SVC(kernel="precomputed").fit(X @ X.T, LABELS)
+    in_memory.save(tmp_path / "model.dsvm")
+    assert predict_file(tmp_path / "model.dsvm", tmp_path / "new").tolist() == in_memory.predict(NEW @ X.T).tolist()
 
 
 def test_what_the_format_cannot_express_is_refused(location):

@@ -77,7 +77,7 @@ class Chunked:
         for chunk in self.chunks(region):
             try:
                 array[self.region(chunk)]
-            except AbsentChunk:
+            except (AbsentChunk, FileNotFoundError):
                 raise InputError(self._absence(chunk)) from None
             except (MemoryError, OSError):
                 raise
