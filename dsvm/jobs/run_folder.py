@@ -103,6 +103,7 @@ class RunFolder:
         finished = Problem.from_record(read_record(self / PROBLEM))
         if finished is None and summary and summary.problem == request.problem.digest:
             finished = request.problem
+            self.write(PROBLEM, finished.to_json())
 
         # A search sets these whatever `model:` says, and resolved.yaml gives the values that won.
         searched = [f"model.{name}" for name in summary.searched_parameters] if summary else []
@@ -111,6 +112,7 @@ class RunFolder:
             self._require_same(request.differences(begun))
         elif finished is not None:
             self._require_same(changed)
+            (self / UNFINISHED).remove()  # a damaged one would call the run unfinished for good
         elif not (self / UNFINISHED).exists():  # a damaged one still shows that the files here are a run's
             for name in RESULTS:
                 if (self / name).exists():

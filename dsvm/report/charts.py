@@ -11,17 +11,23 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
-Records = Sequence[Mapping[str, Any]]
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
+Record = Mapping[str, Any]  # parsed JSON
+Records = Sequence[Record]
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#666666"
 SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.05, 0.6, 64)))  # light enough to write on
-MOST_POINTS, MOST_TICKS, MOST_BARS = 300, 12, 12
+MOST_POINTS = 300
+MOST_TICKS = 12
+MOST_BARS = 12
+MOST_UPRIGHT_CHARACTERS = 24  # of the labels along one axis
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def thin(values: Any, most: int = MOST_POINTS) -> np.ndarray:
+def thin(values: Sequence[float] | np.ndarray, most: int = MOST_POINTS) -> np.ndarray:
     """Evenly spaced entries, with the first and the last."""
     return np.asarray(values)[np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)]
 
@@ -58,15 +64,18 @@ def tree(ax: Axes, nodes: Records) -> Axes:
     levels, width = (max(node[key] for node in nodes) for key in ("level", "last"))
     kept = np.full((levels + 1, width), np.nan)
     for node in nodes:
-        level, first, last = int(node["level"]), node["first"], node["last"]
+        level = int(node["level"])
+        first, last = node["first"], node["last"]
         kept[level, first:last] = node["support"] / max(node["rows"], 1)
         if last - first >= width / 64:
             ax.vlines([first, last], level - 0.5, level + 0.5, color="white")
         if last - first >= width / 16:
             narrow = last - first < width / 8
-            text = f"{node['rows']:,}{' → ' if narrow else chr(10) + '→ '}{node['support']:,}"
+            arrow = " → " if narrow else "\n→ "
+            text = f"{node['rows']:,}{arrow}{node['support']:,}"
             size = 5 if narrow and levels > 2 else 7
-            ax.text((first + last) / 2, level, text, ha="center", va="center", fontsize=size, rotation=90 * narrow)
+            angle = 90 if narrow else 0
+            ax.text((first + last) / 2, level, text, ha="center", va="center", fontsize=size, rotation=angle)
     extent = (0, width, -0.5, levels + 0.5)
     ax.imshow(kept, SHADES, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto", interpolation="nearest")
     ax.hlines(np.arange(levels) + 0.5, 0, width, color="white")
@@ -116,9 +125,12 @@ def search(ax: Axes, candidates: Records, scores: Sequence[float | None], scorin
     """The parameter with the most values runs across, and combinations of the others run down."""
     counts = {name: len(_axis(candidates, [name])[0]) for name in sorted({name for c in candidates for name in c})}
     names = sorted((name for name in counts if counts[name] > 1), key=lambda name: -counts[name]) or list(counts)
-    (columns, x), (rows, y) = _axis(candidates, names[:1]), _axis(candidates, names[1:])
-    grid, means = np.full((len(rows), len(columns)), np.nan), np.array(scores, float)
-    grid[y, x], best = means, int(np.nanargmax(means))
+    columns, x = _axis(candidates, names[:1])
+    rows, y = _axis(candidates, names[1:])
+    means = np.array(scores, float)
+    best = int(np.nanargmax(means))
+    grid = np.full((len(rows), len(columns)), np.nan)
+    grid[y, x] = means
     image = ax.imshow(grid, SHADES, PowerNorm(3), aspect="auto", interpolation="none")  # tells the best apart
     scale = ax.figure.colorbar(image, ax=ax, format="{x:.3g}")
     scale.set_ticks([scale.norm.inverse(share) for share in np.linspace(0, 1, 5)])
@@ -133,5 +145,6 @@ def search(ax: Axes, candidates: Records, scores: Sequence[float | None], scorin
         ticks = np.arange(0, len(labels), -(-len(labels) // MOST_TICKS))
         axis.set_ticks(ticks, [labels[i][:30] for i in ticks], parse_math=False)
         axis.set_label_text(", ".join(title), parse_math=False)
-    ax.tick_params("x", rotation=45 * (sum(map(len, columns)) > 24))
+    if sum(map(len, columns)) > MOST_UPRIGHT_CHARACTERS:
+        ax.tick_params("x", rotation=45)
     return ax

@@ -5,7 +5,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import matplotlib
@@ -15,9 +15,12 @@ from matplotlib.figure import Figure
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.report import charts
+from dsvm.report.charts import Record
 
 MOST_CLASSES = 30
-STYLE: Any = {
+MOST_NESTED_SETTINGS = 60  # a longer mapping, such as many classes' weights, takes one line
+CHART_INCHES = 4.4  # narrow, so that a phone can show a chart whole
+STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -26,9 +29,18 @@ STYLE: Any = {
 }
 
 
+class _ClassRow(NamedTuple):
+    name: str
+    precision: float | None
+    recall: float | None
+    total: int
+    counts: list[int]  # of its rows, by the class that they were given
+
+
 def write_report(run_dir: Location) -> Location:
     """Write `run_dir`/report.html, and return where it is."""
-    source, target = run_dir / "summary.json", run_dir / "report.html"
+    source = run_dir / "summary.json"
+    target = run_dir / "report.html"
     if not source.exists():
         raise InputError(f"{run_dir} is not a finished run: it has no summary.json")
     try:
@@ -41,56 +53,59 @@ def write_report(run_dir: Location) -> Location:
     return target
 
 
-def render(summary: Mapping[str, Any], name: str) -> str:
+def render(summary: Record, name: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dsvm.report", ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"number": _number, "percent": _percent, "show": charts.show}
     environment.globals |= {"chart": _chart, "classes_of": _classes}
-    run, seconds = summary["run"], Counter[str]()
+    run = summary["run"]
+    seconds = Counter[str]()
     for record in run["time"]:
         seconds[record["phase"]] += record["seconds"]
     nodes = list({(node["level"], node["first"]): node for node in run["tree"]}.values())
-    settings = list(_flattened(summary["settings"]))
+    # An older summary's settings give the parameters from before the search.
+    used = summary["settings"].get("model", {}) | summary.get("best_params", {})
+    settings = list(_flattened(summary["settings"] | {"model": used}))
     return environment.get_template("page.html").render(
         summary, name=name, nodes=nodes, phases=seconds.most_common(), settings=settings
     )
 
 
-def _chart(name: str, *arguments: Any, height: float = 3.0) -> str:
-    """One of `charts`, as a data URL. It is narrow, so that a phone can show it whole."""
-    with matplotlib.rc_context(STYLE):
-        figure, svg = Figure(figsize=(4.4, height), layout="constrained"), io.BytesIO()
+def _chart(name: str, *arguments: object, height: float = 3.0) -> str:
+    """One of `charts`, as a data URL."""
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(CHART_INCHES, height), layout="constrained")
+        svg = io.BytesIO()
         getattr(charts, name)(figure.subplots(), *arguments)
         figure.savefig(svg, format="svg", dpi=150)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _classes(test: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _classes(test: Record) -> list[_ClassRow]:
     """The rows of the confusion matrix; of very many classes, those with the most errors."""
     confusion = np.array(test["confusion"])
     totals = confusion.sum(axis=1)
     kept = np.sort(np.argsort(confusion.diagonal() - totals, kind="stable")[:MOST_CLASSES])
     return [
-        {key: test[key][i] for key in ("precision", "recall")}
-        | {"name": test["classes"][i], "total": int(totals[i]), "counts": confusion[i, kept].tolist()}
+        _ClassRow(test["classes"][i], test["precision"][i], test["recall"][i], int(totals[i]), confusion[i, kept].tolist())
         for i in kept
     ]
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
-        if isinstance(value, dict) and len(value) <= 2 * MOST_CLASSES:
+        if isinstance(value, dict) and len(value) <= MOST_NESTED_SETTINGS:
             yield from _flattened(value, f"{prefix}{key}.")
         elif value not in (None, []):
             yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _number(value: Any, digits: int = 4) -> str:
+def _number(value: object, digits: int = 4) -> str:
     if not isinstance(value, int | float):
         return "–"
     return f"{value:,.0f}" if isinstance(value, int) or 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
-def _percent(value: Any) -> str:
+def _percent(value: object) -> str:
     return f"{value:.2%}" if isinstance(value, int | float) else "–"

@@ -6,10 +6,15 @@ import os
 import socket
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
 import dsvm
+from dsvm.data.location import Location
+
+SPIRALS = Path(__file__).parents[2] / "configs/data/spirals.csv"
+FEW_ROWS = "x,arm\n0.1,a\n0.7,a\n3.2,b\n2.9,b\n"
 
 
 @pytest.mark.parametrize(
@@ -148,3 +153,83 @@ def test_a_stop_while_testing_keeps_the_model(cli, configure, monkeypatch):
     saved = Path("run/model.dsvm").stat().st_mtime_ns
     assert cli("train", config, "--json").json["test"]["rows"] == 400
     assert Path("run/model.dsvm").stat().st_mtime_ns == saved and not Path("run/dsvm-work").exists()
+
+
+def test_a_renamed_folder_or_a_change_behind_a_link_is_other_data(cli, configure, monkeypatch):
+    for name, x in (("cat", [0.1, 0.7, 0.4]), ("dog", [3.2, 3.9, 3.5])):
+        Path(f"parts/arm={name}").mkdir(parents=True)
+        pd.DataFrame({"x": x}).to_parquet(f"parts/arm={name}/0.parquet")
+    assert cli("train", configure({"train": "parts"})).status == 0
+    Path("parts/arm=dog").rename("parts/arm=fox")
+    assert cli("train", "job.yaml").is_refusal("the training data")
+
+    monkeypatch.setattr("dsvm.data.fingerprint.MOST_HASHED_BYTES", 0)
+    Path("real.csv").write_text(FEW_ROWS)
+    Path("links").mkdir()
+    Path("links/rows.csv").symlink_to("../real.csv")
+    assert cli("train", configure({"train": "links"}), "--overwrite").status == 0
+    Path("real.csv").write_text(FEW_ROWS.replace("0.7,a", "0.7,b"))
+    assert cli("train", "job.yaml").is_refusal("the training data")
+
+
+def test_a_folder_of_version_1_is_known_by_its_own_stamp(cli, configure):
+    Path("parts").mkdir()
+    for name in ("1.csv", "2.csv"):
+        Path("parts", name).write_text(FEW_ROWS)
+    cli("train", configure({"train": "parts"}))
+    Path("run/problem.json").write_text(Path(__file__).with_name("problem-version-1.json").read_text())
+    assert "already holds" in cli("train", "job.yaml").err
+    assert cli("train", "job.yaml", "--set", "model.C=3").is_refusal("differs in model.C)")
+    Path("parts/2.csv").write_text(FEW_ROWS.replace("0.7", "0.8"))
+    assert cli("train", "job.yaml").is_refusal("differs in the training data)")
+
+
+def test_a_tuned_run_shows_the_parameters_that_won(cli, configure):
+    config = configure({"test": str(SPIRALS)}, {"C": 10}, tune={"folds": 2, "grid": {"gamma": [0.001, 4.0]}})
+    assert cli("tune", config, "--json").json["settings"]["model"]["gamma"] == 4
+    assert cli("report", "run").status == 0 and cli("info", "run", "--json").json["gamma"] == 4
+    assert "already holds" in cli("tune", "run/resolved.yaml").err
+    assert cli("tune", config, "--set", "model.C=3").is_refusal("model.C")
+
+    retested = cli("tune", config, "--set", "data.test=null", "--set", "model.tol=0.1", "--json").json
+    for settings in (retested["settings"], yaml.safe_load(Path("run/resolved.yaml").read_text())):
+        assert (settings["model"]["gamma"], settings["model"]["tol"]) == (4, 1e-3)
+    assert not Path("run/report.html").exists()
+
+
+HARMS = {
+    "cut": lambda content: content[: len(content) // 2],
+    "emptied": lambda content: b"",
+    "scrambled": lambda content: bytes(reversed(content)) + b"\xff",
+    "altered": lambda content: content.replace(b'"model.C": 10', b'"model.C": 11').replace(b"certificate", b"c"),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_damaged_files_in_the_folder_are_made_again(cli, configure, harm):
+    def damage(*names):
+        for path in map(Path("run").joinpath, names):
+            path.write_bytes(HARMS[harm](path.read_bytes()))
+
+    config = configure()
+    assert cli("train", config, "--set", "model.max_iter=50").status == 3
+    damage("unfinished.json", "problem.json", "summary.json")
+    Path("run/model.dsvm.0123abcd.partial").touch()
+    objective = cli("train", config, "--json").json["certificate"]["dual_objective"]
+    for name in ("problem.json", "summary.json", "model.dsvm"):
+        damage(name)
+        assert cli("train", config, "--json").json["certificate"]["dual_objective"] == pytest.approx(objective, 1e-5)
+    assert dsvm.load("run/model.dsvm").certificate_.converged and not list(Path("run").glob("*.partial"))
+
+
+def test_a_stop_while_saving_never_leaves_an_old_summary_beside_a_new_model(cli, configure, monkeypatch):
+    def remove_or_stop(location, remove=Location.remove):
+        if location.url.endswith("summary.json"):
+            raise KeyboardInterrupt
+        remove(location)
+
+    cli("train", configure())
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "remove", remove_or_stop)
+        assert cli("train", "job.yaml", "--set", "model.C=3", "--overwrite").status == 130
+    assert json.loads(Path("run/summary.json").read_text())["settings"]["model"]["C"] == dsvm.load("run/model.dsvm").C
