@@ -49,6 +49,13 @@ _Representer.add_representer(str, _Representer.unambiguous_str)
 _Representer.add_representer(float, _Representer.unambiguous_float)
 
 
+def _hint(text: str) -> str:
+    """About the two faults that an editor does not show."""
+    if "\N{NO-BREAK SPACE}" in text:
+        return " (the text holds a no-break space, as from a web page: type a plain one)"
+    return " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""
+
+
 def parse_yaml(text: str | bytes, where: str) -> object:
     """The library's whole message quotes the line, which may hold a credential."""
     yaml = YAML(typ="safe", pure=True)
@@ -57,7 +64,7 @@ def parse_yaml(text: str | bytes, where: str) -> object:
         return yaml.load(text)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}") from None
+        raise InputError(f"{where}{line}: {error.problem}{_hint(getattr(error.problem_mark, 'buffer', ''))}") from None
     except (YAMLError, ValueError):
         raise InputError(f"{where} is not YAML text in UTF-8") from None
 

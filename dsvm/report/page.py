@@ -87,10 +87,8 @@ def _classes(test: Record) -> list[_ClassRow]:
     confusion = np.array(test["confusion"])
     totals = confusion.sum(axis=1)
     kept = np.sort(np.argsort(confusion.diagonal() - totals, kind="stable")[:MOST_CLASSES])
-    return [
-        _ClassRow(test["classes"][i], test["precision"][i], test["recall"][i], int(totals[i]), confusion[i, kept].tolist())
-        for i in kept
-    ]
+    names, precision, recall = (test[key] for key in ("classes", "precision", "recall"))
+    return [_ClassRow(names[i], precision[i], recall[i], int(totals[i]), confusion[i, kept].tolist()) for i in kept]
 
 
 def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

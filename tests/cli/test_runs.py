@@ -56,11 +56,13 @@ def test_bad_settings_are_named_and_leave_nothing(cli, configure, assignment, wo
         ("output: a\noutput: b\n", ["line 2", "twice"]),
         ("storage_options:\n  secret: hunter2: x\n", ["line 2"]),
         ("storage_options: hunter2\ndata: {train: a}\noutput: b", ["storage_options"]),
+        ("data:\n\ttrain: a\n", ["line 2", "not tabs"]),
+        ("data:\n  train:\N{NO-BREAK SPACE}a\n  test: b\n", ["no-break space"]),
         ("data: !!python/object/apply:os.getcwd []", ["line 1"]),
     ],
 )
 def test_bad_yaml_is_named_without_quoting_it(cli, text, words):
-    Path("job.yaml").write_text(text)
+    Path("job.yaml").write_text(text, encoding="utf-8")
     outcome = cli("train", "job.yaml")
     assert outcome.is_refusal(*words) and "hunter2" not in outcome.err
 
