@@ -89,14 +89,14 @@ def test_an_unreachable_scheduler_is_bad_input(cli, configure, monkeypatch):
 
 
 def test_the_same_problem_is_left_alone_and_another_is_refused(cli, configure):
-    Path("rows.csv").write_text(rows := "x,arm\n" + "".join(f"{i},{'ab'[i % 7 > 3]}\n" for i in range(50)))
+    Path("rows.csv").write_text(rows := "x,arm\n" + "".join(f"{i}.5,{'ab'[i % 7 > 3]}\n" for i in range(50)))
     config = configure({"train": "rows.csv"})
     assert cli("train", config).status == 0 and not Path("run/dsvm-work").exists()
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     assert "already holds" in cli("train", config, "--set", "model.tol=0.01", "--set", "model.max_time=9").err
     assert cli("train", config, "--set", "model.C=3").is_refusal("model.C", "--overwrite")
     assert cli("train", config, "--set", "data.target=z", "--overwrite").is_refusal("'z'")
-    Path("rows.csv").write_text(rows.replace("49,a", "49,b"))
+    Path("rows.csv").write_text(rows.replace("49.5,a", "49.5,b"))
     assert cli("train", config).is_refusal("the training data")
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
     assert cli("train", config, "--set", "model.C=3", "--overwrite").status == 0
