@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 MOST_CLASSES = 1000
-Matrix: TypeAlias = Any
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 """A C-ordered 2-D array, or a `scipy.sparse.csr_array` with sorted and unique indices; float32 or float64."""
 
 

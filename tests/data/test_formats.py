@@ -30,7 +30,8 @@ def assert_reads(load, path, table, **keys):
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 def test_workbooks(load, table, tmp_path):
     book = openpyxl.Workbook()
-    book.active.title = "Blank"
+    book.active.title = "About"
+    book.active.append(["The label is the last answer"])
     sheet = book.create_sheet("Survey")
     for row in [[], [None, "Survey of 2024"], [], [None, *table.columns, "seen"]]:
         sheet.append(row)
@@ -42,9 +43,10 @@ def test_workbooks(load, table, tmp_path):
     book["Notes"].append([1.5, "yes"])
     book.save(tmp_path / "a.xlsx")
     data = assert_reads(load, tmp_path / "a.xlsx", table, ignore="seen")
-    assert "read the sheet 'Survey'; data.sheet chooses another: Notes" in data.recipe.notes[0]
+    assert "read the sheet 'Survey'; data.sheet chooses another: About, Notes" in data.recipe.notes[0]
     assert load(tmp_path / "a.xlsx", target="label", sheet="notes", scale="none").X.tolist() == [[1.5]]
-    for keys, cause in (({"sheet": "Other"}, "sheets are: Blank, Survey, Notes"), ({}, "'seen'.*a date")):
+    assert_reads(load, tmp_path / "a.xlsx", table, target=-2, ignore=-1)
+    for keys, cause in (({"sheet": "Other"}, "sheets are: About, Survey, Notes"), ({}, "'seen'.*a date")):
         with pytest.raises(InputError, match=cause):
             load(tmp_path / "a.xlsx", target="label", **keys)
     table.to_excel(tmp_path / "indexed.xlsx")
@@ -74,6 +76,7 @@ def test_json_lines(load, write, table, monkeypatch):
     rows[-1]["late"] = 2.5
     path = write("a.jsonl.gz", gzip.compress("\r\n\r\n".join(map(json.dumps, rows)).encode("utf-8-sig")))
     assert_reads(load, path, table, ignore=["tags", "late"])
+    assert_reads(load, write("array.json", table.to_json(orient="records", indent=1)), table)
     assert set(load(path, target="label", features="late", scale="none").X.ravel()) == {2.5}
     with pytest.raises(InputError, match="'tags'.*holds list"):
         load(path, target="label")
@@ -83,6 +86,7 @@ def test_json_lines(load, write, table, monkeypatch):
     ("name", "content", "cause"),
     [
         ("a.jsonl", '{"y": 1}\n{"y": \n', "line 2"),
+        ("a.json", "[[1, 2]]", "JSON object"),
         ("a.jsonl", "\n", "no rows"),
         ("a.xlsx", "x,y\n", "cannot be read as excel"),
         ("a.arff", "x,y\n", "cannot be read as arff"),

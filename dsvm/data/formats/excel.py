@@ -1,17 +1,19 @@
 """Excel and OpenDocument workbooks, through calamine, which loads a whole sheet."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from dsvm.data.cells import spelt
-from dsvm.data.columns import Schema, listing
+from dsvm.data.columns import Schema, listing, name_key
 from dsvm.data.formats.batches import ArrowBatch, Request, batch_rows
 from dsvm.data.formats.heading import SAMPLE_RECORDS, decimal_mark, find_heading
 from dsvm.errors import InputError
+
+HEADER_ROWS = 50  # searched for known names, to choose among sheets
 
 
 def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
@@ -46,7 +48,7 @@ def _spelling(value: object, decimal: str = ".") -> str:
 
 
 def _sheet(book: CalamineWorkbook, request: Request) -> CalamineSheet:
-    """The one that `data.sheet` names, or the only visible one with anything in it, or the first of several."""
+    """The one that `data.sheet` names, or the visible one that is likeliest to hold the table."""
     wanted = request.reading.sheet
     if wanted is not None:
         position = Schema(tuple(book.sheet_names)).find(wanted)
@@ -58,11 +60,22 @@ def _sheet(book: CalamineWorkbook, request: Request) -> CalamineSheet:
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
-    for number, name in enumerate(names, 1):
-        sheet = book.get_sheet_by_name(name)
-        if sheet.height:
-            if names[number:]:
-                others = listing(names[number:])
-                request.notes.append(f"{request.name}: read the sheet {name!r}; data.sheet chooses another: {others}")
-            return sheet
-    raise InputError(f"{request.name} has no rows")
+    sheet = _likeliest(map(book.get_sheet_by_name, names), request.known_names)
+    if sheet is None:
+        raise InputError(f"{request.name} has no rows")
+    if len(names) > 1:
+        others = listing([name for name in names if name != sheet.name])
+        request.notes.append(f"{request.name}: read the sheet {sheet.name!r}; data.sheet chooses another: {others}")
+    return sheet
+
+
+def _likeliest(sheets: Iterable[CalamineSheet], known: set[str]) -> CalamineSheet | None:
+    """The first with most of the known column names in one row, or else the largest. The others may be notes."""
+    largest = None
+    for sheet in sheets:
+        for row in sheet.to_python(nrows=HEADER_ROWS):
+            if 2 * len(known & {name_key(_spelling(value)) for value in row}) > len(known):
+                return sheet
+        if largest is None or sheet.height * sheet.width > largest.height * largest.width:
+            largest = sheet
+    return largest

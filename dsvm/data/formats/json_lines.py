@@ -1,4 +1,7 @@
-"""JSON Lines: one object on each line. A key that an object lacks is an empty cell."""
+"""JSON Lines: one object on each line. A key that an object lacks is an empty cell.
+
+One JSON array of objects is read too, but whole.
+"""
 
 import io
 import itertools
@@ -25,6 +28,9 @@ def _objects(text: IO[str], name: str) -> Iterator[dict[str, object]]:
     for number, line in enumerate(text, 1):
         if line.isspace():
             continue
+        if number == 1 and line.lstrip().startswith("["):
+            yield from _array(line + text.read(), name)
+            return
         try:
             found = json.loads(line)
         except (ValueError, RecursionError):
@@ -32,3 +38,10 @@ def _objects(text: IO[str], name: str) -> Iterator[dict[str, object]]:
         if not isinstance(found, dict):
             raise InputError(f"{name}, line {number}: expected one whole JSON object, found {line.strip()[:60]!r}")
         yield found
+
+
+def _array(text: str, name: str) -> list[dict[str, object]]:
+    rows = json.loads(text)
+    if not all(isinstance(row, dict) for row in rows):
+        raise InputError(f"{name}: each row must be a JSON object, whose keys name the columns")
+    return rows

@@ -34,7 +34,7 @@ def counts_of(codes: np.ndarray, names: Sequence[str]) -> Counter[str]:
 def _by_letters(names: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[_normal(name).casefold()].append(name)
+        groups[unicodedata.normalize("NFKC", name).casefold()].append(name)
     return groups
 
 
