@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 from scipy import sparse
+
+if TYPE_CHECKING:
+    from dsvm.data.location import Location
 
 MOST_CLASSES = 1000
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -13,14 +16,14 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def matrix_bytes(X: Matrix) -> int:
-    return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes)
+    return X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
 
 
 def matrix_arrays(X: Matrix) -> dict[str, np.ndarray]:
     """The plain arrays that a matrix consists of, under the names that every file of dsvm gives them."""
-    if sparse.issparse(X):
-        return {"data": X.data, "indices": X.indices, "indptr": X.indptr}
-    return {"X": X}
+    if isinstance(X, np.ndarray):
+        return {"X": X}
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr}
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
@@ -49,7 +52,8 @@ class Block:
         return matrix_bytes(self.X) + sum(a.nbytes for a in (self.ids, self.y, self.weight) if a is not None)
 
     def take(self, index: np.ndarray | slice) -> "Block":
-        y, weight = (None if a is None else a[index] for a in (self.y, self.weight))
+        y = None if self.y is None else self.y[index]
+        weight = None if self.weight is None else self.weight[index]
         return Block(self.X[index], self.ids[index], y, weight)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -69,10 +73,17 @@ class Block:
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
-        def column(name: str) -> Any:
-            return None if getattr(blocks[0], name) is None else np.concatenate([getattr(b, name) for b in blocks])
+        return Block(
+            stack([block.X for block in blocks]),
+            np.concatenate([block.ids for block in blocks]),
+            _joined([block.y for block in blocks]),
+            _joined([block.weight for block in blocks]),
+        )
 
-        return Block(stack([block.X for block in blocks]), column("ids"), column("y"), column("weight"))
+
+def _joined(columns: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    present = [column for column in columns if column is not None]
+    return np.concatenate(present) if present else None
 
 
 class Piece(Protocol):
@@ -92,14 +103,14 @@ class Source(Protocol):
     def n_features(self) -> int: ...
 
     @property
-    def paths(self) -> Sequence[Any]:
-        """The `Location`s that the pieces read, which every worker must be able to see."""
+    def paths(self) -> Sequence["Location"]:
+        """The places that the pieces read, which every worker must be able to see."""
 
     def pieces(self, max_bytes: int) -> Sequence[Piece]:
         """Cover the rows in order, with blocks of at most about `max_bytes` each."""
 
 
-def is_source(X: Any) -> bool:
+def is_source(X: object) -> TypeGuard[Source]:
     return hasattr(type(X), "pieces")  # of the type, because a DataFrame's columns are attributes too
 
 

@@ -82,7 +82,7 @@ class SupportVectorAttributes:
         normal = self._sign * self._model.expansion.normal
         if self._is_sparse:
             return sparse.csr_matrix(normal)
-        return normal.toarray() if sparse.issparse(normal) else normal
+        return normal if isinstance(normal, np.ndarray) else normal.toarray()
 
     @property
     def n_iter_(self) -> int | np.ndarray:

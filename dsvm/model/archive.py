@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dsvm.data.blocks import Block, Matrix, matrix_arrays
 from dsvm.data.location import Location
@@ -91,7 +92,7 @@ class Archive(zipfile.ZipFile):
         ordered = indptr[0] == 0 and indptr[-1] == len(data) and (indptr[1:] >= indptr[:-1]).all()
         require(ordered and within(indices, width), f"{folder} has indices out of range")
         block = Block.from_arrays({"data": data, "indices": indices, "indptr": indptr, "ids": ids}, width)
-        require(block.X.has_canonical_format, f"{folder} has indices out of order")
+        require(sparse.csr_array(block.X).has_canonical_format, f"{folder} has indices out of order")
         return block
 
     def checksums(self, folder: str) -> tuple[int, ...]:

@@ -87,7 +87,7 @@ class Expansion:
             out = np.zeros((n, len(self.intercept)))
         elif self.kernel.name == "linear":
             out = X @ self.normal.T
-            out = out.toarray() if sparse.issparse(out) else out
+            out = out if isinstance(out, np.ndarray) else out.toarray()
         else:
             out = self._tiles(X, pruned)
         if decay is not None:

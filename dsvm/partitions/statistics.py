@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dsvm.data.blocks import MOST_CLASSES, Block, matrix_bytes
 from dsvm.data.moments import Moments
@@ -50,7 +49,7 @@ def digest(block: Block) -> int:
         names, codes = np.unique(y, return_inverse=True)
         y = np.array([int(hashlib.sha256(str(name).encode()).hexdigest()[:15], 16) for name in names], np.int64)[codes]
     X, total = block.X, 0
-    parts = [(X.data, X.indptr), (X.indices, X.indptr)] if sparse.issparse(X) else [(X, None)]
+    parts = [(X, None)] if isinstance(X, np.ndarray) else [(X.data, X.indptr), (X.indices, X.indptr)]
     for k, (values, indptr) in enumerate([*parts, (y, None), (block.weight, None)]):
         if values is not None and len(block):
             values = np.ascontiguousarray(values, None if values.dtype.kind == "f" else np.int64)
@@ -127,7 +126,7 @@ class DataStatistics:
     def of(cls, block: Block, n_rows: int, classify: bool, hashed: bool) -> "DataStatistics":
         """Count one block of a data set that has about `n_rows` in all."""
         X, n = block.X, len(block)
-        values = X.data if sparse.issparse(X) else X.reshape(-1)
+        values = X.reshape(-1) if isinstance(X, np.ndarray) else X.data
         parts = team().map(lambda i: moments_of(values[i : i + (1 << 20)]), range(0, len(values), 1 << 20))
         entries = sum(parts, Moments(n * X.shape[1] - len(values), 0.0, 0.0))
         if not np.isfinite(entries.squares):
@@ -154,6 +153,6 @@ class DataStatistics:
 
 def _refuse(block: Block, values: Any) -> None:
     at = int(np.argmax(~(np.abs(values) < 1e140)))
-    row = block.X.indptr.searchsorted(at, "right") - 1 if sparse.issparse(block.X) else at // block.X.shape[1]
+    row = at // block.X.shape[1] if isinstance(block.X, np.ndarray) else block.X.indptr.searchsorted(at, "right") - 1
     what = "NaN" if np.isnan(values[at]) else "infinity or a value too large for float64"
     raise InputError(f"Input X contains {what}, in row {block.ids[row]}")

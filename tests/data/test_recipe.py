@@ -61,7 +61,7 @@ def test_empty_cells_weights_and_targets(load, write):
     [
         ([f"user-{i}" for i in range(60)], "identifier"),
         ([f"2024-01-{i % 3 + 1:02}" for i in range(60)], "date"),
-        ([*range(59), "twelve"], "row 60, column 'odd': 'twelve'"),
+        ([*np.arange(59) / 2, "twelve"], "row 60, column 'odd': 'twelve'"),
         (["$1", "$2"] * 30, "units"),
     ],
 )

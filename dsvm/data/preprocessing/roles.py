@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from dsvm.data.cells import Cells
 from dsvm.data.columns import ColumnKey, Faults, listing
 from dsvm.data.options import DataOptions
 from dsvm.data.preprocessing.row_numbers import JUDGED_ROWS, is_running, is_saved_index
-from dsvm.data.store.spans import PASS_BYTES, Span
+from dsvm.data.store.spans import PASS_BYTES
 from dsvm.data.store.tables import StoredTable
 from dsvm.errors import InputError
 
@@ -78,19 +79,19 @@ def _row_numbers(
     """
     schema = table.schema
     wanted = set(names)
-    positions = [position for position, name in enumerate(schema.names) if name in wanted]
-    head = Span(0, min(table.spans(PASS_BYTES)[0].stop, JUDGED_ROWS))
+    head = table.numbers[: min(table.spans(PASS_BYTES)[0].stop, JUDGED_ROWS)]
     indices = set()
-    for position, cells in zip(positions, table.read(head, positions), strict=True):
-        name = schema.names[position]
-        cells = cells.without(options.missing, numeric=True)
+    for position, name in enumerate(schema.names):
+        if name not in wanted:
+            continue
+        numbers = Cells(head[:, position].copy()).without(options.missing).numbers
         if position < schema.n_row_labels:
             notes.append(f"column {position} has no name, so it is taken for row numbers and left out")
             indices.add(name)
-        elif is_saved_index(name, cells.numbers):
+        elif is_saved_index(name, numbers):
             notes.append(f"{name}: left out, since it is a saved index")
             indices.add(name)
-        elif not cells.is_word.any() and is_running(cells.numbers, table.n_rows):
+        elif is_running(numbers, table.n_rows):
             message = (
                 f"{table.name}, column {name!r}: its running integers look like an identifier, which can leak the "
                 "target. List the column in data.ignore to leave it out, or in data.features to use it"

@@ -26,9 +26,10 @@ def is_saved_index(name: str, numbers: np.ndarray) -> bool:
 
 def is_running(numbers: np.ndarray, n_rows: int) -> bool:
     """Whether a column that begins with these numbers counts its `n_rows`, in any order and perhaps with gaps."""
+    least_count = max(LEAST_IDENTIFIER_ROWS, len(numbers) // 2)
     numbers = numbers[~np.isnan(numbers)]
     count = len(numbers)
-    if count < LEAST_IDENTIFIER_ROWS or not _are_distinct_integers(numbers):
+    if count < least_count or not _are_distinct_integers(numbers):
         return False
     if np.ptp(np.diff(np.sort(numbers))) == 0:
         return True
