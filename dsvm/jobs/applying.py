@@ -100,6 +100,14 @@ def _plain_recipe(model: Model, options: DataOptions) -> Recipe:
     return recipe.model_copy(update={"text_labels": model.classes is not None and model.classes.dtype.kind in "UO"})
 
 
+def for_workers(model: Model, client: Workforce) -> Model:
+    if not client:
+        return model
+    from dsvm.estimators.workers import sendable  # a job in this process does without the training stack
+
+    return sendable(model, client)
+
+
 def _itself(model: Model) -> Model:
     return model
 

@@ -102,7 +102,8 @@ def _try_samples(estimator: KernelMachine, sample: Block, progress: Progress) ->
 
 
 def _time_fit(estimator: KernelMachine, rows: Block) -> float:
+    X = rows.X[:, rows.ids] if estimator.kernel == "precomputed" else rows.X  # its columns are the rows too
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        estimator.fit(rows.X, rows.y, rows.weight, client=False)
+        estimator.fit(X, rows.y, rows.weight, client=False)
     return time.perf_counter() - began

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from dsvm.data.blocks import Source
 from dsvm.data.preprocessing.sources import source_of
 from dsvm.errors import InputError
-from dsvm.jobs.applying import NewData, open_for, stream
+from dsvm.jobs.applying import NewData, for_workers, open_for, stream
 from dsvm.jobs.cluster import Workforce
 from dsvm.jobs.metrics import Metrics, metrics_for
 from dsvm.jobs.progress import Progress
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def _tally(model: Model, source: Source, client: Workforce, progress: Progress) -> Metrics:
     metrics = metrics_for(model)
     with open_executor(client) as executor:
-        for _, batch in stream(executor, model, source, metrics.interpret, progress):
+        for _, batch in stream(executor, for_workers(model, client), source, metrics.interpret, progress):
             if len(batch.predicted):
                 metrics.add(batch)
     if metrics.unseen:

@@ -13,7 +13,7 @@ from dsvm.data.location import Location
 from dsvm.data.output import check_output, write_predictions
 from dsvm.data.preprocessing.sources import RecipePiece, source_of
 from dsvm.errors import InputError
-from dsvm.jobs.applying import NewData, OpenModel, open_for, stream
+from dsvm.jobs.applying import NewData, OpenModel, for_workers, open_for, stream
 from dsvm.jobs.progress import Progress
 from dsvm.model.model import Model
 from dsvm.runtime.executor import open_executor
@@ -76,5 +76,7 @@ def predict(
     wanted.columns(model, np.zeros((1, len(model.expansion.intercept))))
     with open_for(model, data, progress) as (dataset, recipe, client), open_executor(client) as executor:
         dataset.raw(wanted.keep, 0, 1)
-        results = stream(executor, model, source_of(recipe, dataset, "all"), wanted.columns, progress)
+        results = stream(
+            executor, for_workers(model, client), source_of(recipe, dataset, "all"), wanted.columns, progress
+        )
         return write_predictions(output, _with_kept(results, dataset, wanted.keep), overwrite, inputs)

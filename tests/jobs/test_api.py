@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -86,6 +87,15 @@ def test_the_cost_of_a_job_that_fits_in_the_sample_is_its_own(config):
     forecast = dsvm.estimate_cost(config)
     assert not config["output"].exists() and forecast.n_rows == 2000
     assert forecast.n_support.expected == pytest.approx(len(dsvm.train(config).support_), abs=3)
+
+
+def test_the_cost_of_a_precomputed_kernel_is_that_of_its_rows(config, tmp_path):
+    table = pd.read_csv(SPIRALS).sample(300, random_state=0)
+    np.savez(
+        tmp_path / "gram.npz", X=rbf_kernel(table[["x", "y"]], gamma=0.1), y=(table["arm"] == "inner").to_numpy(int)
+    )
+    config |= {"data": {"train": tmp_path / "gram.npz"}, "model": {"kernel": "precomputed"}}
+    assert dsvm.estimate_cost(config).n_support.expected == pytest.approx(len(dsvm.train(config).support_), abs=3)
 
 
 def test_the_active_client_is_used_unless_the_config_names_a_cluster(config, client):
