@@ -16,10 +16,13 @@ _KINDS: tuple[type[KernelMachine], ...] = SVC, NuSVC, SVR, NuSVR, OneClassSVM, H
 ESTIMATORS = {kind.type: kind for kind in _KINDS}
 
 
-def load(path: "str | os.PathLike[str] | Location", storage_options: dict[str, Any] | None = None) -> Any:
-    """The fitted estimator in a dsvm or LIBSVM model file. Nothing in the file is run."""
+def load(path: str | os.PathLike[str] | Location, storage_options: dict[str, Any] | None = None) -> Any:
+    """The fitted estimator in a dsvm or LIBSVM model file. Nothing in the file is run.
+
+    Only the file knows which estimator it holds, so callers get no type to narrow.
+    """
     location = Location.of(path, storage_options)
-    model = read_model(location)
+    model = read_model(location, outlives_file=True)
     try:
         return ESTIMATORS[model.type]._of(model)
     except TypeError as error:

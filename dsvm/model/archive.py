@@ -6,21 +6,23 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from dsvm.data.blocks import Block, Matrix, matrix_arrays
+from dsvm.data.blocks import Block, Matrix, Piece, matrix_arrays
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.threads import NPY_HEADERS
 
 FLOATS = ("f4", "f8")
 INDICES = ("i4", "i8")
+ZIP64_BYTES = 1 << 30  # safely below the 2 GB that a plain member may have
 
 
-def require(condition: Any, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
 
@@ -30,7 +32,7 @@ def within(values: np.ndarray, stop: int) -> bool:
 
 
 @contextmanager
-def reading(location: Location) -> Iterator[Any]:
+def reading(location: Location) -> Iterator[IO[bytes]]:
     """Open a model file. Whatever goes wrong while it is parsed becomes one `InputError`."""
     try:
         file = location.open()
@@ -52,7 +54,7 @@ class Archive(zipfile.ZipFile):
         self.writestr(zipfile.ZipInfo(name), content)  # undated, so that equal models give equal files
 
     def put_array(self, name: str, array: np.ndarray) -> None:
-        with self.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes > 1 << 30) as member:
+        with self.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes > ZIP64_BYTES) as member:
             np.lib.format.write_array(member, np.asarray(array, order="C"), (1, 0), allow_pickle=False)
 
     def put_block(self, folder: str, X: Matrix) -> None:
@@ -66,9 +68,12 @@ class Archive(zipfile.ZipFile):
         require(info.file_size == info.compress_size <= self.start_dir, f"{name} is larger than the file")
         return self.read(info)
 
-    def array(self, name: str, types: tuple[Any, ...] = (), shape: tuple[int | None, ...] | None = None) -> np.ndarray:
+    def array(
+        self, name: str, types: tuple[DTypeLike, ...] = (), shape: tuple[int | None, ...] | None = None
+    ) -> np.ndarray:
         """A writable array of one of the `types`, or of any plain one. None in `shape` allows any length."""
-        stream = io.BytesIO(content := self.get(f"{name}.npy"))
+        content = self.get(f"{name}.npy")
+        stream = io.BytesIO(content)
         require(np.lib.format.read_magic(stream) == (1, 0), f"{name} is not in version 1.0 of the .npy format")
         with NPY_HEADERS:
             found, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
@@ -109,8 +114,14 @@ class Archived:
     ids: np.ndarray
     width: int
     checksums: tuple[int, ...]
+    copy: Piece | None = None  # in this process's temporary files, so that the model file may go
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"copy": None}
 
     def load(self) -> Block:
+        if self.copy is not None:
+            return self.copy.load()
         with reading(self.location) as file, Archive(file) as archive:
             if archive.checksums(self.folder) != self.checksums:
                 raise InputError("the file was replaced after this model was loaded from it; load it again")

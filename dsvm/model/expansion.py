@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -17,10 +17,10 @@ from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.model.archive import Archived
 from dsvm.model.spool import Carried
+from dsvm.planner.models import is_worth_pruning, prediction_batch_rows, sample_of
 from dsvm.threads import team
 
 SLACK = 1e-13  # all that pruning may drop from a value
-BATCH_CELLS = 1 << 22  # rows are prepared this much at a time
 
 
 @dataclass
@@ -33,7 +33,8 @@ class Expansion:
     W: Weights
     intercept: np.ndarray
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is cached."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
@@ -47,6 +48,7 @@ class Expansion:
         return replace(self, blocks=[Carried(block) if isinstance(block, Archived) else block for block in self.blocks])
 
     def parts(self) -> Iterator[tuple[Block, Weights]]:
+        """Each block with its own coefficients."""
         first = 0
         for block in map(load, self.blocks):
             at = slice(*self.W.row.searchsorted((first, first + len(block))))
@@ -59,7 +61,7 @@ class Expansion:
     @cached_property
     def normal(self) -> Matrix:
         """The linear kernel's weight vectors, [output, feature]; sparse if the support vectors are."""
-        total: Any = sparse.csr_array((len(self.intercept), self.n_features))
+        total: Matrix = sparse.csr_array((len(self.intercept), self.n_features))
         for block, W in self.parts():
             total = total + sparse.csr_array((W.value, (W.column, W.row)), (len(self.intercept), len(block))) @ block.X
         return total
@@ -67,7 +69,7 @@ class Expansion:
     @cached_property
     def _backend(self) -> Backend:
         X = load(self.blocks[0]).X
-        return backend_for(self.kernel, X[:: X.shape[0] // 512 + 1])
+        return backend_for(self.kernel, X[sample_of(X.shape[0])])
 
     def _prepare(self) -> Iterator[tuple[Rows, Weights]]:
         for block, W in self.parts():
@@ -79,37 +81,48 @@ class Expansion:
 
     def __call__(self, X: Matrix, pruned: bool = True) -> np.ndarray:
         """[row, output]. Columns beyond `n_features` are ones that every support vector has at zero."""
-        n, decay = X.shape[0], None
         if X.shape[1] > self.n_features:
-            X, extra = X[:, : self.n_features], X[:, self.n_features :].astype(float)
-            decay = np.exp(-self.kernel.gamma * (extra * extra).sum(axis=1)) if self.kernel.name == "rbf" else None
-        if not n or not len(self.W.row):
-            out = np.zeros((n, len(self.intercept)))
-        elif self.kernel.name == "linear":
-            out = X @ self.normal.T
-            out = out if isinstance(out, np.ndarray) else out.toarray()
+            out = self._sums(X[:, : self.n_features], pruned)
+            out *= self._decay(X[:, self.n_features :])
         else:
-            out = self._tiles(X, pruned)
-        if decay is not None:
-            out *= decay[:, None]
+            out = self._sums(X, pruned)
         out += self.intercept
         if self.kernel.name != "rbf" and not np.isfinite(out).all():
             raise self.kernel.overflow()
         return out
 
-    def _tiles(self, X: Matrix, pruned: bool) -> np.ndarray:
-        n, backend, prepared = X.shape[0], self._backend, self._prepared
-        pruned = pruned and backend.plan.prunes and n > 1000 and len(self.W.row) > 1000
-        out = np.zeros((n, len(self.intercept)))
-        order = Sketch.learn(X[:: n // 512 + 1]).order(X) if pruned else np.arange(n)
-        size = max(min(int(BATCH_CELLS // (backend.plan.storage.values_per_row + out.shape[1])), 16384), 64)
+    def _decay(self, extra: Matrix) -> np.ndarray | float:
+        """Extra columns add to every distance alike, as in LIBSVM, and to no dot product."""
+        if self.kernel.name != "rbf":
+            return 1.0
+        extra = extra.astype(float)
+        return np.exp(-self.kernel.gamma * (extra * extra).sum(axis=1))[:, None]
+
+    def _sums(self, X: Matrix, pruned: bool) -> np.ndarray:
+        """The values without their intercepts."""
+        if not X.shape[0] or not len(self.W.row):
+            return np.zeros((X.shape[0], len(self.intercept)))
+        if self.kernel.name == "linear":
+            out = X @ self.normal.T
+            return out if isinstance(out, np.ndarray) else out.toarray()
+        return self._products(X, pruned)
+
+    def _products(self, X: Matrix, may_prune: bool) -> np.ndarray:
+        n_rows = X.shape[0]
+        n_outputs = len(self.intercept)
+        backend = self._backend
+        prepared = self._prepared
+        prunes = may_prune and backend.plan.prunes and is_worth_pruning(n_rows, len(self.W.row))
+        order = Sketch.learn(X[sample_of(n_rows)]).order(X) if prunes else np.arange(n_rows)
+        size = prediction_batch_rows(backend.plan.storage.values_per_row + n_outputs)
+        out = np.zeros((n_rows, n_outputs))
 
         def batch(start: int) -> None:
             rows = order[start : start + size]
             A = backend.prepare(X, rows, rows, np.float64)
             for B, W in prepared or self._prepare():
-                values = backend.product(A, np.arange(len(rows)), B, W, out.shape[1], SLACK if pruned else 0.0)
-                out[rows if pruned else slice(start, start + size)] += values
+                values = backend.product(A, np.arange(len(rows)), B, W, n_outputs, SLACK if prunes else 0.0)
+                out[rows if prunes else slice(start, start + size)] += values
 
-        team().map(batch, range(0, n, size))
+        team().map(batch, range(0, n_rows, size))
         return out

@@ -1,15 +1,13 @@
 """Models to and from one file, which docs/model-format.md describes. Compiled code trusts what is read here."""
 
-import dataclasses
 import json
-import math
-from typing import Annotated, Any, Literal
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 from scipy import sparse
 
-from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block, Piece, load, matrix_bytes
 from dsvm.data.location import Location
 from dsvm.data.preprocessing.recipe import Recipe
@@ -19,142 +17,66 @@ from dsvm.kernels.maps import FeatureMap
 from dsvm.kernels.rows import Weights
 from dsvm.model.archive import Archive, Archived, reading, require, within
 from dsvm.model.expansion import Expansion
-from dsvm.model.model import STATISTICS, TASKS, Model, Parameters
+from dsvm.model.header import ID_LIMIT, OPTIONAL_ARRAYS, VERSION, Header, header_of
+from dsvm.model.model import STATISTICS, TASKS, Model
+from dsvm.model.spool import Spool
 from dsvm.planner.models import MOST_HELD_VECTOR_BYTES
 
-VERSION = 1
-DEFAULT_CACHE_SIZE = 200
-OPTIONAL = ("classes", "class_weight", "sigmoids", "precedence")
-_Width = Annotated[int, Field(ge=0, lt=2**31 - 1)]
-_Number = float | Literal["inf", "-inf", "nan"]
-
-
-class Header(BaseModel):
-    """model.json. JSON has no infinity or NaN, so these are spelt as text."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    format: Literal["dsvm"]
-    version: int
-    type: str
-    parameters: dict[str, Any]
-    kernel: str  # `Kernel` knows the names
-    gamma: float = Field(ge=0)
-    coef0: float
-    degree: _Width
-    n_rows: int = Field(ge=0, lt=2**62)
-    n_features: _Width
-    n_inputs: _Width
-    feature_names: list[str] | None
-    blocks: list[Annotated[int, Field(gt=0)]]  # the support vectors in each
-    certificate: tuple[bool, _Number, _Number, _Number | None] | None
-    optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe"]]
-    features: tuple[str, dict[str, Any], list[str]] | None  # a feature map's name, settings and arrays
-
-
-def _spelt(number: float | None) -> Any:
-    return None if number is None else float(number) if math.isfinite(number) else str(float(number))
-
-
-def _encoded(value: Any) -> Any:
-    """A parameter as JSON. The state of a random generator is not kept."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, dict):
-        return {"pairs": [[_encoded(key), _encoded(item)] for key, item in value.items()]}
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": _spelt(value)}
-    if isinstance(value, np.random.RandomState | np.random.Generator | FeatureMap):
-        return None
-    if value is not None and not isinstance(value, str | int | float):
-        raise InputError(f"the parameter value {value!r} cannot be saved: a model file holds only numbers and text")
-    return value
-
-
-def _decoded(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return float(value["float"]) if "float" in value else {_decoded(k): _decoded(v) for k, v in value["pairs"]}
-
-
-def _encoded_parameters(parameters: Parameters) -> dict[str, Any]:
-    encoded = {name: _encoded(value) for name, value in parameters.items() if name != "work_dir"}
-    if "cache_size" in encoded:
-        encoded["cache_size"] = float(encoded["cache_size"])
-    return encoded
-
-
-def _decoded_parameters(encoded: dict[str, Any]) -> Parameters:
-    """A `cache_size` that was given is a float. The integer 200 stands for the default."""
-    parameters = {name: _decoded(value) for name, value in encoded.items() if name != "work_dir"}
-    if isinstance(parameters.get("cache_size"), int) and parameters["cache_size"] == DEFAULT_CACHE_SIZE:
-        del parameters["cache_size"]
-    return parameters
+LIBSVM_START = b"svm_type"
+ZIP_START = b"PK"
 
 
 def write_model(model: Model, location: Location) -> None:
     """Whole or not at all, with one block of support vectors in memory at a time."""
-    expansion, kernel, W, features = model.expansion, model.expansion.kernel, model.expansion.W, model.features
-    if kernel.function is not None:
+    if model.expansion.kernel.function is not None:
         raise InputError(
             "a model with a callable kernel cannot be saved, because a model file holds no code: "
             "write the kernel as a `dsvm.kernels.FeatureMap`, or use kernel='precomputed'"
         )
-    learnt, certificate = features.arrays() if features else {}, model.certificate
-    parameters = _encoded_parameters(model.parameters)
-    arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
-    arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": expansion.intercept}
-    arrays |= {name: getattr(model, name) for name in OPTIONAL if getattr(model, name) is not None}
-    arrays |= {f"features/{name}": array for name, array in learnt.items()}
     try:
         with location.replacing() as file, Archive(file, "w") as archive:
             sizes: list[int] = []
-            for block in filter(len, map(load, expansion.blocks)):
+            for block in filter(len, map(load, model.expansion.blocks)):
                 archive.put_block(f"vectors/{len(sizes)}", block.X)
                 sizes.append(len(block))
-            for name, array in arrays.items():
+            for name, array in _arrays_of(model).items():
                 archive.put_array(name, np.array(array.tolist()) if array.dtype.kind in "OT" else array)
             if model.recipe is not None:
                 archive.put("recipe.json", model.recipe.to_json().encode())
-            header = {
-                "format": "dsvm",
-                "version": VERSION,
-                "type": model.type,
-                "parameters": parameters,
-                "kernel": kernel.name,
-                "gamma": float(kernel.gamma),
-                "coef0": float(kernel.coef0),
-                "degree": int(kernel.degree),
-                "n_rows": int(model.n_rows),
-                "n_features": int(expansion.n_features),
-                "n_inputs": int(model.n_inputs),
-                "feature_names": model.feature_names,
-                "blocks": sizes,
-                "certificate": certificate
-                and [bool(certificate.converged), *map(_spelt, dataclasses.astuple(certificate)[1:])],
-                "optional": [name for name in (*OPTIONAL, "recipe") if getattr(model, name) is not None],
-                "features": features and [features.name, features.settings(), list(learnt)],
-            }
-            archive.put("model.json", json.dumps(header, indent=1, allow_nan=False).encode())
+            archive.put("model.json", json.dumps(header_of(model, sizes), indent=1, allow_nan=False).encode())
     except OSError as error:
         raise RunError(f"cannot write {location}: {location.redact(error)}") from None
 
 
-def read_model(location: Location) -> Model:
-    """The model in one of our files, or in one of LIBSVM's."""
+def _arrays_of(model: Model) -> dict[str, np.ndarray]:
+    W = model.expansion.W
+    arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
+    arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": model.expansion.intercept}
+    arrays |= {name: getattr(model, name) for name in OPTIONAL_ARRAYS if getattr(model, name) is not None}
+    if model.features is not None:
+        arrays |= {f"features/{name}": array for name, array in model.features.arrays().items()}
+    return arrays
+
+
+def read_model(location: Location, outlives_file: bool = False) -> Model:
+    """The model in one of our files, or in one of LIBSVM's.
+
+    A large model reads its support vectors from the file as it goes, or from a temporary copy if it `outlives_file`.
+    """
     with reading(location) as file:
-        start = file.read(8)
+        start = file.read(len(LIBSVM_START))
         file.seek(0)
-        if start == b"svm_type":
+        if start == LIBSVM_START:
             from dsvm.model.libsvm_reader import read_libsvm
 
             return read_libsvm(file, location)
-        if not start.startswith(b"PK"):
+        if not start.startswith(ZIP_START):
             raise InputError("this is neither a dsvm nor a LIBSVM model file" if start else "the file is empty")
         with Archive(file) as archive:
-            return _read(archive, location)
+            return _Reader(archive, location, outlives_file).model()
 
 
-def _header(archive: Archive) -> Header:
+def _read_header(archive: Archive) -> Header:
     if "model.json" not in archive.NameToInfo:
         raise InputError("this zip file holds no model.json, so it is damaged or not a dsvm model")
     fields = json.loads(archive.get("model.json"))
@@ -166,83 +88,115 @@ def _header(archive: Archive) -> Header:
         raise ValueError("{loc[0]} in model.json: {msg}".format(**error.errors()[0])) from None
 
 
-def _read(archive: Archive, location: Location) -> Model:
-    header = _header(archive)
-    require(header.type in TASKS, f"its type is {header.type!r}")
-    n, intercept = sum(header.blocks), archive.array("intercept", ("f8",), (None,))
-    outputs, row = len(intercept), archive.array("row", ("i8",), (None,))
-    W = Weights(row, archive.array("column", ("i8",), row.shape), archive.array("value", ("f8",), row.shape))
-    require(within(row, n) and within(W.column, outputs), "a coefficient is out of range")
-    require((row[1:] >= row[:-1]).all(), "the coefficients are out of order")
-    ids, kernel = archive.array("ids", ("i8",), (n,)), Kernel(header.kernel, header.gamma, header.coef0, header.degree)
-    require(kernel.name != "callable", "its kernel is a function, which a file cannot hold")
-    require(within(ids, header.n_features if kernel.name == "precomputed" else 2**62), "a row id is out of range")
-    model = Model(
-        header.type,
-        _decoded_parameters(header.parameters),
-        Expansion(kernel, header.n_features, _blocks(archive, location, header, ids), W, intercept),
-        ids,
-        archive.array("labels", ("i4",), (n,)),
-        archive.array("sides", ("i1",), row.shape),
-        archive.array("statistics", (STATISTICS,), (outputs,)),
-        header.n_rows,
-        n_inputs=header.n_inputs,
-        feature_names=header.feature_names,
-    )
-    if header.certificate:
-        converged, gap, dual, relative = header.certificate
-        model.certificate = Certificate(
-            converged, float(gap), float(dual), None if relative is None else float(relative)
+class _Reader:
+    """Checks every member against the header and against the others."""
+
+    def __init__(self, archive: Archive, location: Location, outlives_file: bool) -> None:
+        self.archive = archive
+        self.location = location
+        self.outlives_file = outlives_file
+        self.header = _read_header(archive)
+
+    def model(self) -> Model:
+        archive = self.archive
+        header = self.header
+        require(header.type in TASKS, f"its type is {header.type!r}")
+        ids = archive.array("ids", ("i8",), (sum(header.blocks),))
+        expansion = self._expansion(ids)
+        n_outputs = len(expansion.intercept)
+        model = Model(
+            type=header.type,
+            parameters=header.decoded_parameters(),
+            expansion=expansion,
+            ids=ids,
+            labels=archive.array("labels", ("i4",), ids.shape),
+            sides=archive.array("sides", ("i1",), expansion.W.row.shape),
+            statistics=archive.array("statistics", (STATISTICS,), (n_outputs,)),
+            n_rows=header.n_rows,
+            certificate=header.decoded_certificate(),
+            n_inputs=header.n_inputs,
+            feature_names=header.feature_names,
         )
-    k = 1
-    if model.task == "classification":
+        if model.task == "classification":
+            self._add_classes(model, n_outputs)
+        else:
+            require(n_outputs == 1 or model.type == "kernel-pca", f"it has {n_outputs} outputs")
+        n_classes = 1 if model.classes is None else len(model.classes)
+        require(within(model.labels, n_classes) and within(model.sides, 2), "a label is out of range")
+        if "recipe" in header.optional:
+            model.recipe = Recipe.from_json(archive.get("recipe.json"))
+        if header.features:
+            name, settings, array_names = header.features
+            arrays = {each: archive.array(f"features/{each}") for each in array_names}
+            model.features = FeatureMap.named(name).restore(settings, arrays)
+            model.parameters["kernel"] = model.features
+        _check_widths(model)
+        return model
+
+    def _expansion(self, ids: np.ndarray) -> Expansion:
+        archive = self.archive
+        header = self.header
+        intercept = archive.array("intercept", ("f8",), (None,))
+        row = archive.array("row", ("i8",), (None,))
+        W = Weights(row, archive.array("column", ("i8",), row.shape), archive.array("value", ("f8",), row.shape))
+        require(within(row, len(ids)) and within(W.column, len(intercept)), "a coefficient is out of range")
+        require((row[1:] >= row[:-1]).all(), "the coefficients are out of order")
+        kernel = Kernel(header.kernel, header.gamma, header.coef0, header.degree)
+        require(kernel.name != "callable", "its kernel is a function, which a file cannot hold")
+        id_limit = header.n_features if kernel.name == "precomputed" else ID_LIMIT
+        require(within(ids, id_limit), "a row id is out of range")
+        return Expansion(kernel, header.n_features, self._blocks(ids), W, intercept)
+
+    def _blocks(self, ids: np.ndarray) -> list[Block | Piece]:
+        """Every block is checked now, even one that is not kept."""
+        archive = self.archive
+        width = self.header.n_features
+        stored_bytes = sum(info.file_size for info in archive.infolist() if info.filename.startswith("vectors/"))
+        is_held = stored_bytes <= MOST_HELD_VECTOR_BYTES
+        spool = Spool() if self.outlives_file and not is_held else None
+        blocks: list[Block | Piece] = []
+        first = 0
+        read_bytes = 0
+        for number, size in enumerate(self.header.blocks):
+            folder = f"vectors/{number}"
+            block = archive.block(folder, ids[first : first + size], width)
+            first += size
+            read_bytes += matrix_bytes(block.X)
+            require(read_bytes <= 2 * archive.start_dir, "its members overlap")
+            is_precomputed = self.header.kernel == "precomputed"
+            require(not (is_precomputed and sparse.issparse(block.X)), "a precomputed kernel is sparse")
+            if is_held:
+                blocks.append(block)
+                continue
+            piece = Archived(self.location, folder, block.ids, width, archive.checksums(folder))
+            if spool is not None:
+                with suppress(RunError):  # with no room for a copy, the file itself still serves
+                    piece = replace(piece, copy=spool.put(block))
+            blocks.append(piece)
+        return blocks
+
+    def _add_classes(self, model: Model, n_pairs: int) -> None:
+        archive = self.archive
+        present = self.header.optional
         model.classes = classes = archive.array("classes", (), (None,))
-        k = len(classes)
-        require(k > 1 and outputs == k * (k - 1) // 2 and (classes[1:] > classes[:-1]).all(), "the classes do not fit")
-        for name, shape in (("class_weight", (k,)), ("sigmoids", (outputs, 2))):
-            if name in header.optional:
-                setattr(model, name, archive.array(name, ("f8",), shape))
-        if "precedence" in header.optional:
-            model.precedence = archive.array("precedence", ("i8",), (k,))
-            require((np.sort(model.precedence) == np.arange(k)).all(), "the order of the classes is not one")
-    else:
-        require(outputs == 1 or model.type == "kernel-pca", f"it has {outputs} outputs")
-    require(within(model.labels, k) and within(model.sides, 2), "a label is out of range")
-    if "recipe" in header.optional:
-        model.recipe = Recipe.from_json(archive.get("recipe.json"))
-    if header.features:
-        name, settings, names = header.features
-        model.features = FeatureMap.named(name).restore(settings, {a: archive.array(f"features/{a}") for a in names})
-        model.parameters["kernel"] = model.features
-    _check_widths(model)
-    return model
-
-
-def _blocks(archive: Archive, location: Location, header: Header, ids: np.ndarray) -> list[Block | Piece]:
-    """Every block is checked now, even one that is not kept."""
-    blocks: list[Block | Piece] = []
-    is_held = (
-        sum(info.file_size for info in archive.infolist() if info.filename.startswith("vectors/"))
-        <= MOST_HELD_VECTOR_BYTES
-    )
-    first = total = 0
-    for number, size in enumerate(header.blocks):
-        folder, part = f"vectors/{number}", ids[first : first + size]
-        block = archive.block(folder, part, header.n_features)
-        first, total = first + size, total + matrix_bytes(block.X)
-        require(total <= 2 * archive.start_dir, "its members overlap")
-        require(header.kernel != "precomputed" or not sparse.issparse(block.X), "a precomputed kernel is sparse")
-        blocks.append(
-            block if is_held else Archived(location, folder, part, header.n_features, archive.checksums(folder))
-        )
-    return blocks
+        n_classes = len(classes)
+        fits = n_classes > 1 and n_pairs == n_classes * (n_classes - 1) // 2
+        require(fits and (classes[1:] > classes[:-1]).all(), "the classes do not fit")
+        if "class_weight" in present:
+            model.class_weight = archive.array("class_weight", ("f8",), (n_classes,))
+        if "sigmoids" in present:
+            model.sigmoids = archive.array("sigmoids", ("f8",), (n_pairs, 2))
+        if "precedence" in present:
+            model.precedence = archive.array("precedence", ("i8",), (n_classes,))
+            require((np.sort(model.precedence) == np.arange(n_classes)).all(), "the order of the classes is not one")
 
 
 def _check_widths(model: Model) -> None:
     """Raw rows pass through the recipe, the feature map and the kernel, and must fit each."""
-    width, features = model.n_inputs, model.features
+    width = model.n_inputs
     require(model.recipe is None or model.recipe.n_features == width, "the data recipe does not fit the inputs")
     require(model.feature_names is None or len(model.feature_names) == width, "the names do not fit the inputs")
-    if features is not None:
-        width = features.transform(np.empty(0, object) if features.takes_text else np.empty((0, width))).shape[1]
+    if model.features is not None:
+        no_rows = np.empty(0, object) if model.features.takes_text else np.empty((0, width))
+        width = model.features.transform(no_rows).shape[1]
     require(width == model.expansion.n_features > 0, "the inputs do not fit the support vectors")

@@ -1,11 +1,19 @@
 """From a decision value per class pair to votes and probabilities. A positive value favours the earlier class."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit
 
 from dsvm.jit import bare
+
+# Platt scaling, after Lin, Lin and Weng (2007).
+NEWTON_STEPS = 100
+HALVINGS = 30  # of a step that does not lower the loss
+RIDGE = 1e-12  # keeps the Hessian regular when all values are equal
+CONVERGED = 1e-10  # the gain that a step promises, relative to the loss
+
+LEAST_PAIR_PROBABILITY = 1e-7  # as in LIBSVM
+TINY = 1e-300  # keeps a logarithm finite, and a comparison with zero true
+COUPLING_CELLS = 1 << 20  # of the rows' matrices that are solved at once
 
 
 def pairs(n_classes: int) -> list[tuple[int, int]]:
@@ -19,10 +27,11 @@ def _count(values: np.ndarray, votes: np.ndarray, sums: np.ndarray) -> None:
         pair = 0
         for i in range(votes.shape[1]):
             for j in range(i + 1, votes.shape[1]):
-                value, pair = values[row, pair], pair + 1
+                value = values[row, pair]
                 votes[row, i if value > 0 else j] += 1
                 sums[row, i] += value
                 sums[row, j] -= value
+                pair += 1
 
 
 def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.ndarray:
@@ -34,38 +43,52 @@ def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.nda
 
 def fit_sigmoid(values: np.ndarray, is_first: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     """Platt's A and B in P(first class) = 1 / (1 + exp(A·value + B)), by Newton's method on his smoothed targets."""
-    first, second = weight[is_first].sum(), weight[~is_first].sum()
-    target, design = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2)), np.stack([values, values * 0 + 1])
+    first = weight[is_first].sum()
+    second = weight[~is_first].sum()
+    target = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2))
+    design = np.stack([values, np.ones_like(values)])
 
-    def loss(point: Any) -> float:
+    def loss(point: np.ndarray) -> float:
         z = point[0] * values + point[1]
         return float((weight * (np.logaddexp(0, z) - (1 - target) * z)).sum())
 
     point = np.array([0.0, np.log((second + 1) / (first + 1))])
-    for _ in range(100):
-        p, before = expit(-point[0] * values - point[1]), loss(point)
+    for _ in range(NEWTON_STEPS):
+        before = loss(point)
+        p = expit(-point[0] * values - point[1])
         gradient = np.einsum("ki,i->k", design, weight * (target - p))
-        hessian = np.einsum("ki,li->kl", design * (weight * p * (1 - p)), design) + 1e-12 * np.eye(2)
+        hessian = np.einsum("ki,li->kl", design * (weight * p * (1 - p)), design) + RIDGE * np.eye(2)
         step = np.linalg.lstsq(hessian, gradient)[0]
-        if step @ gradient < 1e-10 * before + 1e-300:
+        if step @ gradient < CONVERGED * before + TINY:
             break
-        point = point - next((t * step for t in 0.5 ** np.arange(30) if loss(point - t * step) < before), 0)
+        length = next((t for t in 0.5 ** np.arange(HALVINGS) if loss(point - t * step) < before), None)
+        if length is None:
+            break
+        point = point - length * step
     return float(point[0]), float(point[1])
 
 
 def probabilities(values: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
-    """Couple the pairs' probabilities by the second method of Wu, Lin and Weng (2004), solved directly."""
-    first = np.clip(expit(-(values * sigmoids[:, 0] + sigmoids[:, 1])), 1e-7, 1 - 1e-7)
+    """[row, class]"""
+    of_first = expit(-(values * sigmoids[:, 0] + sigmoids[:, 1]))
+    of_first = np.clip(of_first, LEAST_PAIR_PROBABILITY, 1 - LEAST_PAIR_PROBABILITY)
     if n_classes == 2:
-        return np.hstack([first, 1 - first])
-    (i, j), k = np.triu_indices(n_classes, 1), np.arange(n_classes)
-    out, size = np.empty((len(values), n_classes)), 1 + (1 << 20) // n_classes**2
+        return np.hstack([of_first, 1 - of_first])
+    out = np.empty((len(values), n_classes))
+    size = 1 + COUPLING_CELLS // n_classes**2
     for start in range(0, len(values), size):
-        part = first[start : start + size]
-        R = np.zeros((len(part), n_classes, n_classes))
-        R[:, i, j], R[:, j, i] = part, 1 - part
-        Q = 1 - R * R.transpose(0, 2, 1)  # the added ones make Q regular, and only rescale the solution
-        Q[:, k, k] += (R * R).sum(axis=1)
-        p = np.maximum(np.linalg.solve(Q, np.ones((len(part), n_classes, 1)))[..., 0], 1e-300)
-        out[start : start + size] = p / p.sum(axis=1, keepdims=True)
+        out[start : start + size] = _coupled(of_first[start : start + size], n_classes)
     return out
+
+
+def _coupled(of_first: np.ndarray, n_classes: int) -> np.ndarray:
+    """The second method of Wu, Lin and Weng (2004), solved directly. R[row, i, j] is P(i | i or j)."""
+    i, j = np.triu_indices(n_classes, 1)
+    R = np.zeros((len(of_first), n_classes, n_classes))
+    R[:, i, j] = of_first
+    R[:, j, i] = 1 - of_first
+    Q = 1 - R * R.transpose(0, 2, 1)  # the added ones make Q regular, and only rescale the solution
+    diagonal = np.arange(n_classes)
+    Q[:, diagonal, diagonal] += (R * R).sum(axis=1)
+    p = np.maximum(np.linalg.solve(Q, np.ones((len(of_first), n_classes, 1)))[..., 0], TINY)
+    return p / p.sum(axis=1, keepdims=True)

@@ -120,9 +120,18 @@ def test_a_large_model_travels_whole_to_workers_that_cannot_see_its_file(path, c
     model = dsvm.load(elsewhere)
     assert (model.predict(da.from_array(X, (25, -1))).compute(scheduler=client) == expected).all()
     assert verify(model, Block(X, np.arange(len(X)), TARGET), client).faults == []
-    pickled = pickle.dumps(model)
     elsewhere.remove()
-    assert (pickle.loads(pickled).predict(X) == expected).all()
+
+
+def test_a_large_loaded_model_and_its_pickle_outlive_the_file(path, monkeypatch):
+    monkeypatch.setattr(model_file, "MOST_HELD_VECTOR_BYTES", 100)
+    fitted = dsvm.SVR().fit(X, TARGET)
+    fitted.save(path)
+    model = dsvm.load(path)
+    path.unlink()
+    assert not isinstance(model.model_.expansion.blocks[0], Block)
+    assert (model.predict(X) == fitted.predict(X)).all()
+    assert (pickle.loads(pickle.dumps(model)).predict(X) == fitted.predict(X)).all()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
