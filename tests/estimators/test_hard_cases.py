@@ -1,4 +1,5 @@
 import gc
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -171,24 +172,28 @@ def test_a_numeric_target_is_refused(y):
         dsvm.SVC().fit(np.zeros((40_000, 1)), y)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_wide_sparse_rows_are_never_made_dense_and_refits_leak_nothing(kernel):
-    X = sparse.random_array((200, 1_000_000), density=2e-5, format="csr", rng=0)
+def fit_wide_rows_and_refit(kernel):
+    X = sparse.random_array((200, 1_000_000), density=2e-5, format="csr", random_state=0)
     y, (small, labels) = np.arange(200) % 2, blobs(30)
-    model = dsvm.SVC(kernel=kernel, gamma=0.1).fit(X, y)
+    model = dsvm.SVC(kernel=kernel, gamma=0.1, n_jobs=2).fit(X, y)
     assert model.score(X, y) == 1 and model.fit(small, labels).score(small, labels) > 0.5
     tracemalloc.start()
-    try:
-        model.fit(X, y).predict(X)
-        assert tracemalloc.get_traced_memory()[1] < 100e6
-        held = []
-        for _ in range(5):
-            assert all(model.fit(small, labels).certificate_.converged for _ in range(200))
-            gc.collect()
-            held.append(tracemalloc.get_traced_memory()[0])
-    finally:
-        tracemalloc.stop()
-    assert np.diff(held).min() < 20_000  # a leak shows in every stretch; a table that grows once does not
+    model.fit(X, y).predict(X)
+    assert tracemalloc.get_traced_memory()[1] < 100e6
+    held = []
+    for _ in range(5):
+        assert all(model.fit(small, labels).certificate_.converged for _ in range(100))
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    assert np.diff(held).min() < 10_000  # a leak shows in every stretch; a table that grows once does not
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_wide_sparse_rows_are_never_made_dense_and_refits_leak_nothing(kernel):
+    """In a process of its own: tracemalloc counts every thread, and the suite's scheduler logs as time passes."""
+    code = f"import runpy; runpy.run_path({__file__!r})['fit_wide_rows_and_refit']({kernel!r})"
+    search_path = os.pathsep.join(filter(None, sys.path))
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": search_path}, check=True)
 
 
 def test_read_only_arrays():
