@@ -10,8 +10,8 @@ from scipy import sparse
 from dsvm.errors import InputError
 from dsvm.kernels.backend import NO_BOUND, Backend
 from dsvm.kernels.rows import Matrix, Rows, Weights
-from dsvm.kernels.simd import PROCESSOR, padded
-from dsvm.planner.product import BLOCK_ROWS, CHUNK_CELLS, GIVEN_BLOCK_ROWS, NUMPY_FORMULA_WORK
+from dsvm.kernels.simd import padded
+from dsvm.planner.product import BLOCK_ROWS, CHUNK_CELLS, GIVEN_BLOCK_ROWS, NUMPY_FORMULA_CYCLES
 from dsvm.threads import single_threaded_blas, team
 
 CANCELLED = 1e-3  # of |a|² + |b|². A smaller squared distance has lost three digits, so it is summed term by term
@@ -78,7 +78,7 @@ class BlasBackend(BlockBackend):
     block_rows = BLOCK_ROWS
 
     def cycles_among(self, A: Rows) -> float:
-        return super().cycles_among(A) + NUMPY_FORMULA_WORK / PROCESSOR.rate
+        return super().cycles_among(A) + NUMPY_FORMULA_CYCLES
 
     def for_each(self, function: Callable[[slice], None], stretches: list[slice]) -> None:
         with single_threaded_blas():

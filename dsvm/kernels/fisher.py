@@ -10,11 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.errors import InputError
-from dsvm.kernels.maps import FeatureMap
+from dsvm.kernels.maps import FeatureMap, Settings
+from dsvm.kernels.rows import Matrix
 
 SAMPLE_ROWS = 10_000
 BATCH_CELLS = 1 << 20
 WIDEST = 1 << 16  # scores are dense
+MOST_FEATURES = WIDEST // 16  # with the default eight components, each has 16 scores
 LEAST_INFORMATION = 1e-12  # below this a score is rounding noise, as for a constant column
 
 
@@ -27,12 +29,13 @@ class Mixture(NamedTuple):
     def width(self) -> int:
         return len(self.weights) + 2 * self.means.size
 
-    def scores(self, X: Any) -> np.ndarray:
+    def scores(self, X: Matrix) -> np.ndarray:
         """∇ log p(x), by the weights' logits, then the means in units of σ, then log σ: [r - w, r z, r (z² - 1)].
 
         Here r is each component's posterior probability, and z = (x - mean) / σ.
         """
-        out, step = np.empty((X.shape[0], self.width)), BATCH_CELLS // self.width + 1
+        out = np.empty((X.shape[0], self.width))
+        step = BATCH_CELLS // self.width + 1
         for start in range(0, len(out), step):
             rows = X[start : start + step]
             z = ((rows.toarray() if sparse.issparse(rows) else rows)[:, None] - self.means) / np.sqrt(self.variances)
@@ -44,18 +47,21 @@ class Mixture(NamedTuple):
         return out
 
 
-def _sample(blocks: Iterable[Any]) -> np.ndarray:
+def _sample(blocks: Iterable[Matrix]) -> np.ndarray:
     """The rows with the lowest random keys: the same ones however the data is cut into blocks."""
-    random, keys, rows = np.random.default_rng(0), np.empty(0), []
+    random = np.random.default_rng(0)
+    keys = np.empty(0)
+    rows = []
     for X in blocks:
-        if X.ndim != 2 or X.shape[1] > WIDEST // 16:
-            raise InputError(f"the Fisher kernel takes rows of at most {WIDEST // 16:,} numbers")
+        if X.ndim != 2 or X.shape[1] > MOST_FEATURES:
+            raise InputError(f"the Fisher kernel takes rows of at most {MOST_FEATURES:,} numbers")
         drawn = random.random(X.shape[0])
         best = drawn.argsort()[:SAMPLE_ROWS]
         keys = np.concatenate([keys, drawn[best]])
         rows.append(X[best].toarray() if sparse.issparse(X) else X[best])
         best = keys.argsort()[:SAMPLE_ROWS]
-        keys, rows = keys[best], [np.concatenate(rows, dtype=float)[best]]
+        keys = keys[best]
+        rows = [np.concatenate(rows, dtype=float)[best]]
     if not len(keys) or not np.isfinite(rows[0]).all():
         raise InputError("Input X contains NaN or infinity" if len(keys) else "there are no rows to train on")
     return rows[0]
@@ -69,7 +75,7 @@ class Fisher(FeatureMap):
     not fitted yet is fitted on the sample.
     """
 
-    mixture: Any = 8
+    mixture: Any = 8  # scikit-learn has no types
     fitted: Mixture | None = field(default=None, init=False, repr=False, compare=False)
     information: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
 
@@ -99,26 +105,29 @@ class Fisher(FeatureMap):
             given = clone(given).fit(sample)
         return Mixture(*(np.array(a, float) for a in (given.weights_, given.means_, given.covariances_)))
 
-    def learn(self, blocks: Iterable[Any]) -> "Fisher":
-        learnt, sample = copy(self), _sample(blocks)
+    def learn(self, blocks: Iterable[Matrix]) -> "Fisher":
+        sample = _sample(blocks)
+        learnt = copy(self)
         learnt.fitted = self._mixture_of(sample)
         if learnt.fitted.width > WIDEST:
             raise InputError(f"the mixture has {learnt.fitted.width:,} parameters, above the limit of {WIDEST:,}")
-        squares = sum((learnt._scores(sample[i : i + 256]) ** 2).sum(axis=0) for i in range(0, len(sample), 256))
+        step = BATCH_CELLS // learnt.fitted.width + 1
+        squares = sum((learnt._scores(sample[i : i + step]) ** 2).sum(axis=0) for i in range(0, len(sample), step))
         learnt.information = np.maximum(squares / len(sample), LEAST_INFORMATION)
         return learnt
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Matrix) -> np.ndarray:
         assert self.fitted is not None, "`learn` comes first"
-        if X.shape[1] != (width := self.fitted.means.shape[1]):
+        width = self.fitted.means.shape[1]
+        if X.shape[1] != width:
             raise InputError(f"X has {X.shape[1]} features, but the Fisher kernel's mixture has {width}")
         return self.fitted.scores(X)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         scores = self._scores(X)
         return np.divide(scores, np.sqrt(np.asarray(self.information)), out=scores)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         """None stands for a mixture that came as an object, and is now the one in `arrays`."""
         return {"mixture": int(self.mixture) if isinstance(self.mixture, Integral) else None}
 
@@ -126,7 +135,7 @@ class Fisher(FeatureMap):
         return {} if self.fitted is None else self.fitted._asdict() | {"information": np.asarray(self.information)}
 
     @classmethod
-    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Fisher":
+    def restore(cls, settings: Settings, arrays: dict[str, np.ndarray]) -> "Fisher":
         weights, means, variances, information = (
             arrays[name].astype(float) for name in (*Mixture._fields, "information")
         )

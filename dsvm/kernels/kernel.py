@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from dsvm.errors import InputError
+from dsvm.kernels.rows import Matrix
 
 
 class Formula:
@@ -44,7 +45,7 @@ class Kernel:
     gamma: float = 1.0
     coef0: float = 0.0
     degree: int = 1
-    function: Callable[[Any, Any], Any] | None = None  # the user's, on arrays or sparse matrices
+    function: Callable[[Matrix, Matrix], Matrix] | None = None
     # Kept here so that a worker imports the formula's module when it receives the kernel.
     formula: Formula | None = field(init=False, compare=False, repr=False)
 

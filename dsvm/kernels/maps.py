@@ -1,11 +1,15 @@
 """Kernels that are an inner product of explicit features. They train as the linear kernel on the mapped rows."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from dsvm.errors import InputError
+from dsvm.kernels.rows import Matrix
+
+Settings: TypeAlias = dict[str, Any]
+"""A constructor's arguments, as JSON."""
 
 
 class FeatureMap:
@@ -25,15 +29,15 @@ class FeatureMap:
             raise InputError(f"unknown kernel {name!r}: import the module that defines it first (known: {known})")
         return FeatureMap.known[name]
 
-    def learn(self, blocks: Iterable[Any]) -> "FeatureMap":
+    def learn(self, blocks: Iterable[Matrix]) -> "FeatureMap":
         """A copy that is ready to `transform`, from one pass over the training rows."""
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Matrix:
         """The features of some rows, as a float array or a CSR array with sorted indices. It must accept no rows."""
         raise NotImplementedError
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         """The constructor's arguments, as JSON."""
         return {}
 
@@ -42,6 +46,6 @@ class FeatureMap:
         return {}
 
     @classmethod
-    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "FeatureMap":
+    def restore(cls, settings: Settings, arrays: dict[str, np.ndarray]) -> "FeatureMap":
         """The inverse of `settings` and `arrays`. Both come from a file, so they are checked."""
         return cls(**settings)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap
+from dsvm.kernels.rows import Matrix
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,17 @@ class MercerCheck:
 
 
 def check_mercer(
-    kernel: Callable[[Any, Any], Any] | FeatureMap, X: Any, rows: int = 500, tol: float = 1e-8, seed: int = 0
+    kernel: Callable[[Matrix, Matrix], Matrix] | FeatureMap,
+    X: Matrix,
+    rows: int = 500,
+    tol: float = 1e-8,
+    seed: int = 0,
 ) -> MercerCheck:
     """Try `kernel(A, B)` on up to `rows` random rows of X."""
     X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     X = X[np.random.default_rng(seed).permutation(X.shape[0])[:rows]]
-    if not (n := X.shape[0]):
+    n = X.shape[0]
+    if not n:
         raise InputError("there are no rows to check the kernel on")
     if isinstance(kernel, FeatureMap):
         features = kernel.learn([X]).transform(X)

@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba.extending
 import numpy as np
@@ -35,6 +35,8 @@ PROCESSOR = Processor(
 IS_FUSED = "+fma" in FEATURES or "+neon" in FEATURES  # a multiply-add rounds once
 EXP2_FLOOR = -80.0, -900.0  # in float32 and float64
 INT32 = ir.IntType(32)
+Lanes: TypeAlias = Any
+"""A value of type `Vector`. It exists only in compiled code."""
 
 
 def lanes_of(dtype: DTypeLike) -> int:

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.errors import InputError
-from dsvm.kernels.maps import FeatureMap
+from dsvm.kernels.maps import FeatureMap, Settings
+from dsvm.kernels.rows import Matrix
 
 LONGEST = 256
 BATCH_CHARACTERS = 1 << 22  # in the substrings that are cut out at once
 
 
-def _counts(texts: Any, k: int) -> Iterator[tuple[np.ndarray, Any]]:
+def _counts(texts: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, Matrix]]:
     """For each batch of strings: its distinct substrings in order, and the CSR array [string, substring] of counts."""
     if not all(isinstance(text, str) for text in texts):
         raise InputError("the spectrum kernel takes one string per row; in a table, name their column with data.text")
@@ -51,7 +51,7 @@ class Spectrum(FeatureMap):
         if not isinstance(self.normalize, bool | np.bool_):
             raise InputError(f"the spectrum kernel's normalize must be true or false, not {self.normalize!r}")
 
-    def learn(self, blocks: Iterable[Any]) -> "Spectrum":
+    def learn(self, blocks: Iterable[np.ndarray]) -> "Spectrum":
         found = [np.empty(0, f"U{self.k}")]
         for words, _ in (batch for texts in blocks for batch in _counts(texts, self.k)):
             found.append(words)
@@ -63,7 +63,7 @@ class Spectrum(FeatureMap):
             raise InputError(f"no training string has k={self.k} characters, so the spectrum kernel is zero")
         return learnt
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: np.ndarray) -> Matrix:
         assert self.words is not None, "`learn` comes first"
         parts = [sparse.csr_array((0, len(self.words)))]
         for words, counts in _counts(X, self.k):
@@ -76,14 +76,14 @@ class Spectrum(FeatureMap):
             parts.append(sparse.csr_array((counts.data, column[seen][counts.indices], counts.indptr), shape))
         return sparse.vstack(parts, format="csr")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         return {"k": int(self.k), "normalize": bool(self.normalize)}
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {} if self.words is None else {"words": self.words}
 
     @classmethod
-    def restore(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Spectrum":
+    def restore(cls, settings: Settings, arrays: dict[str, np.ndarray]) -> "Spectrum":
         restored = cls(**settings)
         restored.words = words = arrays["words"]
         if words.ndim != 1 or words.dtype != f"U{restored.k}" or not (words[1:] > words[:-1]).all():

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 # Work is counted in float32 multiply-adds, of which a processor does `Processor.rate` in a cycle.
 FORMULA_WORK = 16  # from a dot product to a weighted kernel value, in the tiles
-NUMPY_FORMULA_WORK = 400  # the same in NumPy, which goes through memory for each operation
 DENSE_WORK = 1.07  # for one value of a source row: a tile nearly keeps the multipliers busy
 SPARSE_WORK = 2.7  # each multiply-add waits for a load
 NARROWED_WORK = 4.6  # and for a look-up, in a panel that holds only the features that its rows use
-PACKING_WORK = 30  # to put a target row in a panel, in entries
+PANEL_ENTRIES = 30  # cost as much as putting one target row in a panel
 # Memory is about as fast whatever the width of the vectors, so these are in cycles.
 READ_CYCLES = 0.5  # for a stored entry
 MOVE_CYCLES = 8  # to transpose one
+NUMPY_FORMULA_CYCLES = 14  # from a dot product to a kernel value in NumPy, which makes a pass for each operation
 EXPENSIVE_CYCLES = 9  # a cheaper entry costs less than the fresh memory to keep it in
 WIDE_CYCLES = 6  # beside such an entry, the solver's steps cost next to nothing
 
@@ -43,6 +43,7 @@ TABLE_ABOVE = 0.35  # the density of W above which it is faster to multiply by i
 STRIP = 4096  # targets whose sums stay in the first-level cache while stored rows are added
 REMOTE_EXPONENT = 1e3, 1e4  # γ(|a|² + |b|²) from which distances are summed term by term, in float32 and float64
 BLOCK_ROWS = 512  # NumPy works on squares of this size, in the second-level cache
+BLAS_WIDTH = 1500  # from which BLAS repays NumPy's passes in float64, if the registers are narrower than AVX-512's
 GIVEN_BLOCK_ROWS = 2048  # a user's function may have a high cost per call
 LARGEST_CACHE = 4e9  # bytes
 
@@ -157,11 +158,21 @@ def plan_product(kernel: str, gamma: float, facts: RowFacts, storage: StoragePla
     if kernel in ("precomputed", "callable"):
         return ProductPlan("given", storage, cycles, prunes=False, is_expensive=False)
     if kernel not in ("rbf", "poly", "sigmoid"):
-        cycles += NUMPY_FORMULA_WORK / processor.rate
+        cycles += NUMPY_FORMULA_CYCLES
         return ProductPlan("blas", storage, cycles, prunes=False, is_expensive=True)
     has_boxes = kernel == "rbf" and facts.width <= WIDEST_PRUNED and not storage.packed_bits
     prunes = has_boxes and gamma * facts.spread > PRUNED_EXPONENT
     return ProductPlan("tiles", storage, cycles, prunes, is_expensive=cycles > EXPENSIVE_CYCLES)
+
+
+def blas_is_faster(storage: StoragePlan, itemsize: int, rows: int, processor: Processor) -> bool:
+    """For a product with at least so many rows on each side.
+
+    With AVX-512 the tiles keep up with a bare matrix multiplication at every width. With narrower registers a float64
+    panel holds too few targets for each source row that it reads from memory.
+    """
+    is_starved = processor.register_bytes < 64 and itemsize == 8
+    return is_starved and not storage.is_sparse and storage.width >= BLAS_WIDTH and rows >= BLOCK_ROWS
 
 
 def boxes_pay(n_targets: int, n_sources: int, lanes: int) -> bool:

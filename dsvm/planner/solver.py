@@ -19,6 +19,8 @@ BLOCK_STEPS = 20  # per variable of a working set, after which a fresh choice ga
 WHOLE_STEPS = 200_000  # between two looks at the clock, and two corrections of the gradient in float64
 SHRINK_BELOW = 0.6  # of the variables can still move, when the others are set aside
 SHRUNK_REDUCTION = 0.1  # of the gap, before those are looked at again
+MISSED = 1 / MARGIN  # times its goal. If SMO stops by itself and the true gap is larger, rounding has misled it
+MOST_MISLED = 24  # short runs, after which the solve hands back: it needs more precision, or cannot be finished
 
 CACHE_CYCLES = 2 * EXPENSIVE_CYCLES  # for an entry, times the digits to gain: each digit would compute it about twice
 FEW = 128  # rows that take hardly longer to cache than one does

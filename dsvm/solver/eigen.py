@@ -1,11 +1,15 @@
 """The leading eigenpairs of a centred kernel matrix, from as few products with it as possible."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dsvm.planner.solver import BASIS_BLOCKS, BASIS_CELLS
+
+# Of a new direction: in the first pass, above rounding; in the second, most of a unit vector must be left.
+LEAST_SQUARED_LENGTHS = 1e-14, 0.25
 
 
 class Eigenpairs(NamedTuple):
@@ -25,7 +29,8 @@ def dense_eigenpairs(K: np.ndarray, count: int, noise: float) -> Eigenpairs:
     means = K.mean(axis=0)
     centred = K - means - means[:, None] + means.mean()
     values, vectors = np.linalg.eigh(centred)
-    top, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    top = values[::-1][:count]
+    vectors = vectors[:, ::-1][:, :count]
     residuals = _relative(centred @ vectors - vectors * top, values, noise)
     vectors = vectors - vectors.mean(axis=0)
     return Eigenpairs(top, vectors, means @ vectors, residuals, 1)
@@ -33,8 +38,8 @@ def dense_eigenpairs(K: np.ndarray, count: int, noise: float) -> Eigenpairs:
 
 def _directions(R: np.ndarray, V: np.ndarray) -> np.ndarray:
     """An orthonormal basis of what R adds to V and the constant vector. The second pass removes the first's error."""
-    R = R / np.maximum(np.linalg.norm(R, axis=0), 1e-300)
-    for least in (1e-14, 0.25):
+    R = R / np.maximum(np.linalg.norm(R, axis=0), np.finfo(float).tiny)
+    for least in LEAST_SQUARED_LENGTHS:
         R = R - R.mean(axis=0)
         R -= V @ (V.T @ R)
         squares, U = np.linalg.eigh(R.T @ R)
@@ -53,17 +58,26 @@ def krylov_eigenpairs(
     n, block = start.shape
     fewest, most = BASIS_BLOCKS
     room = min(max(BASIS_CELLS // n // 2, fewest * block), most * block)
-    V, image = np.empty((n, room), order="F"), np.empty((n, room), order="F")  # image = HKV
-    T, means = np.zeros((room, room)), np.zeros(room)  # T = VᵀKV, in its upper triangle
-    R, size, products = start, 0, 0
-    while (new := _directions(R, V[:, :size])).size:
-        at, size, products = slice(size, size + new.shape[1]), size + new.shape[1], products + 1
+    V = np.empty((n, room), order="F")
+    image = np.empty((n, room), order="F")  # HKV
+    T = np.zeros((room, room))  # VᵀKV, in its upper triangle
+    means = np.zeros(room)
+    R = start
+    size = 0
+    for products in itertools.count(1):
+        new = _directions(R, V[:, :size])
+        if not new.size:
+            return
+        at = slice(size, size + new.shape[1])
+        size = at.stop
         product = multiply(new)
         means[at] = product.mean(axis=0)
-        V[:, at], image[:, at] = new, product - means[at]
+        V[:, at] = new
+        image[:, at] = product - means[at]
         T[:size, at] = V[:, :size].T @ image[:, at]
         values, S = np.linalg.eigh(T[:size, :size], "U")
-        values, S = values[::-1], np.ascontiguousarray(S[:, ::-1])
+        values = values[::-1]
+        S = np.ascontiguousarray(S[:, ::-1])
         vectors = V[:, :size] @ S[:, :block]
         R = image[:, :size] @ S[:, :block] - vectors * values[:block]
         residuals = _relative(R, values, noise)
@@ -74,5 +88,8 @@ def krylov_eigenpairs(
         if size + block > room:
             S = S[:, : room // 2]
             kept = S.shape[1]
-            V[:, :kept], image[:, :kept], means[:kept] = V[:, :size] @ S, image[:, :size] @ S, means[:size] @ S
-            T[:kept, :kept], size = np.diag(values[:kept]), kept
+            V[:, :kept] = V[:, :size] @ S
+            image[:, :kept] = image[:, :size] @ S
+            means[:kept] = means[:size] @ S
+            T[:kept, :kept] = np.diag(values[:kept])
+            size = kept

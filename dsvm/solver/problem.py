@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,11 @@ class Labels(NamedTuple):
 class Terms(NamedTuple):
     """One variable for each row; every field is an array or a number."""
 
-    target: Any
-    low: Any
-    high: Any
-    group: Any = 0
-    ridge: Any = 0.0
+    target: np.ndarray | float
+    low: np.ndarray | float
+    high: np.ndarray | float
+    group: np.ndarray | int = 0
+    ridge: np.ndarray | float = 0.0
 
 
 class Formulation:
@@ -74,7 +74,8 @@ class NuSvc(CSvc):
 
     def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
         _, intercept, width = super().scaling(levels)
-        return (unit := abs(width) or 1.0), intercept / unit, width
+        unit = abs(width) or 1.0
+        return unit, intercept / unit, width
 
 
 @dataclass(frozen=True)
@@ -150,11 +151,12 @@ class Problem:
             member &= is_marked(self.folds[self.fold], labels.ids)
         rows = member.nonzero()[0]
         sides = self.formulation.terms(labels.y[rows], labels.weight[rows])
-        n, step = len(rows) * len(sides), len(sides)
+        n = len(rows) * len(sides)
         v = Variables(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int8), *np.zeros((6, n)))
         for side, terms in enumerate(sides):
-            at = slice(side, None, step)
-            v.key[at], v.name[at] = 2 * rows + (2 * labels.first + side), 2 * labels.ids[rows] + side
+            at = slice(side, None, len(sides))
+            v.key[at] = 2 * rows + (2 * labels.first + side)
+            v.name[at] = 2 * labels.ids[rows] + side
             v.target[at], v.low[at], v.high[at], v.group[at], v.ridge[at] = terms
         v.gradient[:] = v.target
         return v

@@ -11,6 +11,7 @@ from dsvm.threads import scratch
 BARRED = 1e30  # added to a gradient to keep its variable from being chosen; finite, so that it can carry a tag
 FLATTEST = 1e-12  # stands in for a curvature that is not positive, as in LIBSVM
 DUST = 1e-12  # of a step or a β: what rounding leaves of it must not make a variable free
+UNNOTICED = 0.01  # of `tol`: all that sweeping dust away may do to a gradient. On a far outlier, a tiny β counts
 WORK_ROWS = 6
 
 
@@ -90,6 +91,7 @@ def _smo(
         top, bottom = v.high[where[i]], v.low[where[j]]
         move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
         dust = DUST * max(move, abs(beta[i]), abs(beta[j]))
+        dust = min(dust, UNNOTICED * tol / max(abs(work[stride + i]), abs(work[stride + j])))
         beta[i] = top if top - beta[i] - move <= dust else beta[i] + move
         beta[j] = bottom if beta[j] - bottom - move <= dust else beta[j] - move
         work[i], work[j] = work[i] - v.ridge[where[i]] * move, work[j] + v.ridge[where[j]] * move

@@ -9,23 +9,25 @@ import numpy as np
 
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Rows, Weights
+from dsvm.planner.solver import MISSED, MOST_MISLED
 from dsvm.solver.smo import smo
-from dsvm.solver.variables import Variables
+from dsvm.solver.variables import Variables, kkt_gap
 
 NONE = np.empty(0, np.int64)
 
 
 @dataclass
 class Budget:
-    """What a solve may spend. It stops early, at a feasible point, when its steps or its time run out."""
+    """What a solve may spend. It stops early, at a feasible point, when its steps, time or patience run out."""
 
     steps: float = math.inf
     deadline: float = math.inf  # on this machine's `time.monotonic`
     nbytes: float = math.inf  # for kernel values
     spent: int = 0
+    misled: int = 0  # short runs of SMO that rounding made stop far from their goal
 
     def is_left(self) -> bool:
-        return self.spent < self.steps and time.monotonic() < self.deadline
+        return self.spent < self.steps and self.misled < MOST_MISLED and time.monotonic() < self.deadline
 
 
 class Subproblem(NamedTuple):
@@ -42,6 +44,10 @@ class Subproblem(NamedTuple):
         allowed = int(min(self.budget.steps - self.budget.spent, most_steps))
         change, steps = smo(K, self.v, where, goal, allowed)
         self.budget.spent += steps
+        if steps < min(allowed, len(where)):  # runs this short could go on for ever without using up the steps
+            reached = kkt_gap(self.v.take(where[where >= 0]).extremes())
+            if reached >= MISSED * goal:
+                self.budget.misled += 1
         return change
 
     def pass_on(self, moved: np.ndarray, change: np.ndarray, rest: np.ndarray, slack: float) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsvm.kernels.backend import Backend, ErrorBound
+from dsvm.kernels.blocks import BlasBackend
 from dsvm.kernels.rows import Precision, Rows, Weights
 from dsvm.kernels.simd import PROCESSOR
 from dsvm.kernels.sources import Sources
@@ -14,7 +15,7 @@ from dsvm.kernels.tiles.rounding import DotBound, RadialBound
 from dsvm.kernels.tiles.symmetric import Side, two_sided_product
 from dsvm.kernels.tiles.table import tile_table
 from dsvm.kernels.tiles.tile import POLYNOMIAL, RBF, SIGMOID, Coefficients
-from dsvm.planner.product import formula_fits_float32, symmetry_pays
+from dsvm.planner.product import blas_is_faster, formula_fits_float32, symmetry_pays
 
 KINDS = {"rbf": RBF, "poly": POLYNOMIAL, "sigmoid": SIGMOID}
 LARGEST_VALUE = 1e75  # of a polynomial kernel; the solver multiplies and squares such values
@@ -51,16 +52,18 @@ class TileBackend(Backend):
         slack: float = 0.0,
         error: np.ndarray | None = None,
     ) -> np.ndarray:
+        """Targets that are sources too meet each other in a two-sided product, if they are many."""
         n_shared = min(len(targets), len(W.row))  # at most
         if error is None or not self._symmetry_pays(n_shared**2 / 2, len(targets) + len(W.row), B, columns, slack):
             return self._one_sided(A, targets, B, W, columns, slack, error)
-        sources = W.row[np.diff(W.row, prepend=-1) != 0]
+        begins_source = np.diff(W.row, prepend=-1) != 0
+        sources = W.row[begins_source]
         _, shared, among = np.intersect1d(A.ids[targets], B.ids[sources], return_indices=True)
         if not self._symmetry_pays(len(shared) ** 2 / 2, len(shared), B, columns, slack):
             return self._one_sided(A, targets, B, W, columns, slack, error)
 
         shared = shared[among.argsort()]  # in the order of W
-        is_shared = np.isin(W.row, sources[among])
+        is_shared = np.isin(begins_source.cumsum() - 1, among)
         others = np.delete(np.arange(len(targets)), shared)
         result = _Result(A, targets, np.zeros((len(targets), columns)), error)
         self._add_one_sided(result, others, B, W)
@@ -124,6 +127,8 @@ class TileBackend(Backend):
     ) -> np.ndarray:
         if not len(targets) or not len(W.row):
             return np.zeros((len(targets), columns))
+        if blas_is_faster(self.plan.storage, B.data.itemsize, min(len(targets), len(W.row) // columns), PROCESSOR):
+            return BlasBackend(self.kernel, self.preparation, self.plan).product(A, targets, B, W, columns)
         slack = slack if self.plan.prunes else 0.0
         sources = Sources.of(B, W, columns)
         bound = self._bound(B, sources, error)
@@ -133,11 +138,10 @@ class TileBackend(Backend):
         return sums[:, :-1]
 
     def _add_one_sided(self, result: "_Result", at: np.ndarray, B: Rows, W: Weights) -> None:
-        if len(at) and len(W.row):
-            sources = Sources.of(B, W, result.values.shape[1])
-            bound = self._bound(B, sources, result.error)
-            sums = tile_product(self._formula, result.A, result.targets[at], B, sources, 0.0, self.cycles_among(B))
-            result.add(at, sums, bound)
+        error = None if result.error is None else result.error[at]
+        result.values[at] += self._one_sided(result.A, result.targets[at], B, W, result.values.shape[1], 0.0, error)
+        if result.error is not None:
+            result.error[at] = error
 
 
 class _Result(NamedTuple):

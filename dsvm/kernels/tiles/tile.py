@@ -6,15 +6,28 @@ holds, whether it is dense or sparse, and the results stay in the first-level ca
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dsvm.jit import inlined, step
 from dsvm.kernels.rows import Rows
-from dsvm.kernels.simd import VECTOR_BYTES, WIDE, exp2, full, lanes, lanes_of, largest, load, smaller, store, transpose
+from dsvm.kernels.simd import (
+    VECTOR_BYTES,
+    WIDE,
+    Lanes,
+    exp2,
+    full,
+    lanes,
+    lanes_of,
+    largest,
+    load,
+    smaller,
+    store,
+    transpose,
+)
 from dsvm.kernels.tiles.integers import add_bits, add_bytes, distance
-from dsvm.planner.product import BAND, PACKING_WORK, REMOTE_EXPONENT, TILE_SOURCES, WIDEST_PANEL
+from dsvm.planner.product import BAND, PANEL_ENTRIES, REMOTE_EXPONENT, TILE_SOURCES, WIDEST_PANEL
 from dsvm.threads import scratch, share_out, team
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
@@ -69,7 +82,7 @@ def on_tiles(
     def run(start: int, stop: int) -> None:
         team().count_entries(function(start, stop, Tile.for_rows(A, most_values)), A.data.itemsize)
 
-    cycles = len(targets) * (n_sources + PACKING_WORK) * entry_cycles
+    cycles = len(targets) * (n_sources + PANEL_ENTRIES) * entry_cycles
     share_out(run, len(targets), lanes_of(A.data.dtype), cycles)
 
 
@@ -115,7 +128,7 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
 
 
 @inlined
-def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any) -> None:
+def _put(values: np.ndarray, at: int, is_added: int, first: Lanes, second: Lanes) -> None:
     n = lanes(values)
     if is_added:
         first, second = first + load(values, at), second + load(values, at + n)
@@ -124,7 +137,7 @@ def _put(values: np.ndarray, at: int, is_added: int, first: Any, second: Any) ->
 
 
 @inlined
-def _add(total: Any, x: Any, value: Any, bits: np.int64) -> Any:
+def _add(total: Lanes, x: Lanes, value: np.floating, bits: np.int64) -> Lanes:
     if bits == 1:
         return add_bits(total, x, value)
     return add_bytes(total, x, value) if bits else total + x * value
