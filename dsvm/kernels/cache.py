@@ -8,7 +8,7 @@ import numpy as np
 from dsvm.jit import bare
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision, Rows, Weights
-from dsvm.kernels.simd import lanes_of
+from dsvm.kernels.simd import lanes, lanes_of
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.stored import add_rows, turn
 from dsvm.planner.product import LARGEST_CACHE, MOVE_CYCLES
@@ -136,8 +136,9 @@ def _mirror(
     K: np.ndarray, pitch: int, arriving: np.ndarray, leaving: np.ndarray, first: int, stop: int, top: int, end: int
 ) -> None:
     """In the rows `top:end` of the flat K, swap two lists of columns. Then copy the columns `first:stop` to rows."""
-    for block in range(top, end, 16):
-        height = min(16, end - block)
+    side = lanes(K) // 4  # of the squares that are turned at once
+    for block in range(top, end, side):
+        height = min(side, end - block)
         for i in range(block, block + height):
             row = K[i * pitch :]
             for k in range(len(arriving)):

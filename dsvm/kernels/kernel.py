@@ -9,6 +9,8 @@ import numpy as np
 from dsvm.errors import InputError
 from dsvm.kernels.rows import Matrix
 
+GIVEN = "precomputed", "callable"  # kernels whose values come from the user
+
 
 class Formula:
     """K(a, b) as a function of a·b, or of |a - b|² if it `is_radial`.
@@ -22,8 +24,12 @@ class Formula:
     known: ClassVar[dict[str, "Formula"]] = {}
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            Formula.known[cls.name] = cls()
+        if "name" not in vars(cls):
+            return
+        taken = Formula.known.get(cls.name)
+        if cls.name in GIVEN or type(taken).__module__ == __name__:  # a back end would go by the name
+            raise InputError(f"{cls.name!r} is the name of one of dsvm's own kernels: choose another")
+        Formula.known[cls.name] = cls()
 
     def values(self, x: np.ndarray, kernel: "Kernel") -> np.ndarray:
         """The kernel values for an array of dot products or squared distances, which it may overwrite."""
@@ -50,7 +56,7 @@ class Kernel:
     formula: Formula | None = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.name not in Formula.known and self.name not in ("precomputed", "callable"):
+        if self.name not in Formula.known and self.name not in GIVEN:
             known = ", ".join(Formula.known)
             raise InputError(f"unknown kernel {self.name!r}: import the module that defines it first (known: {known})")
         object.__setattr__(self, "formula", Formula.known.get(self.name))

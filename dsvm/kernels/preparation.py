@@ -18,6 +18,7 @@ from dsvm.planner.product import (
     COMMON_ZEROS,
     FAR_FROM_ORIGIN,
     LEAST_SAMPLE_ROWS,
+    RADIUS_QUANTILE,
     SAMPLE_CELLS,
     WIDEST_CENTRED,
     RowFacts,
@@ -124,7 +125,7 @@ class Preparation:
             centre = median if np.einsum("i,i", median, median) > FAR_FROM_ORIGIN * spread else None
         if centre is not None:
             X = X - centre
-        radius = float(_sorted_squared_norms(X)[n * 9 // 10])
+        radius = float(_sorted_squared_norms(X)[int(RADIUS_QUANTILE * n)])
         facts = RowFacts(width, np.count_nonzero(X) / n, spread, radius, grid.levels if grid else 0)
 
         is_sparse = is_sparse_enough(facts)

@@ -57,3 +57,9 @@ def test_only_a_formula_is_known_to_be_definite():
     assert Kernel("rbf").is_definite and Kernel("poly", coef0=1, degree=3).is_definite
     unknown = Kernel("poly", coef0=-1, degree=2), Kernel("sigmoid"), Kernel("precomputed"), Kernel("callable")
     assert not any(kernel.is_definite for kernel in unknown)
+
+
+@pytest.mark.parametrize("name", ["rbf", "precomputed"])
+def test_a_built_in_name_cannot_be_taken(name):
+    with pytest.raises(dsvm.InputError, match="one of dsvm's own"):
+        type("Other", (Matern,), {"name": name})

@@ -27,11 +27,13 @@ from dsvm.kernels.simd import (
     transpose,
 )
 from dsvm.kernels.tiles.integers import add_bits, add_bytes, distance
-from dsvm.planner.product import BAND, PANEL_ENTRIES, REMOTE_EXPONENT, TILE_SOURCES, WIDEST_PANEL
+from dsvm.planner.product import BAND, PANEL_ENTRIES, REMOTE_EXPONENT, TILE_SOURCES, WIDEST_PANEL, WIDEST_WIPED
 from dsvm.threads import scratch, share_out, team
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
 LOG2_E = math.log2(math.e)
+SATURATED = 40  # tanh is 1 from here on, and exp(2 x) still fits a float32
+TINY = 1e-300  # stands in for a γ of zero
 DEPTH = 6 if WIDE else 2  # dense source rows whose sums fit in the registers together
 
 
@@ -91,7 +93,7 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
     """Put `targets[first:]` in the panel, the last in any spare lanes, or take them out. Returns the slots used."""
     n, narrowed = np.uint64(lanes(A.data)), A.is_sparse and A.width > WIDEST_PANEL
     used = 1 if narrowed else A.width
-    if erase and not narrowed and (not A.is_sparse or A.width < 256):
+    if erase and not narrowed and (not A.is_sparse or A.width < WIDEST_WIPED):
         for k in range(A.width):
             store(tile.panel, k * lanes(A.data), full(A.data, 0))
         return used
@@ -227,7 +229,7 @@ def _radial_values(gamma: float, B: Rows, count: int, used: int, tile: Tile) -> 
     """Turn the tile's dot products into RBF values."""
     n, values, scale, has_remote = lanes(B.data), tile.values, gamma * LOG2_E, False
     own, twice = load(tile.norms, 0) * -scale, full(values, 2 * scale)
-    remote = REMOTE_EXPONENT[values.itemsize // 8] / max(gamma, 1e-300) - largest(load(tile.norms, 0))
+    remote = REMOTE_EXPONENT[values.itemsize // 8] / max(gamma, TINY) - largest(load(tile.norms, 0))
     for j in range(np.uint64(count)):
         at, norm = np.int64(j) * n, B.norms[np.uint64(tile.chosen[j])]
         store(values, at, exp2(load(values, at) * twice + (own - scale * norm)))
@@ -255,7 +257,7 @@ def evaluate(formula: Coefficients, B: Rows, count: int, used: int, tile: Tile) 
     for j in range(count):
         base, result, degree = load(values, j * n) * gamma + formula.coef0, full(values, 1), formula.degree
         if formula.kind == SIGMOID:
-            result, degree = 1 - 2 / (exp2(smaller(base, 40) * (2 * LOG2_E)) + 1), 0
+            result, degree = 1 - 2 / (exp2(smaller(base, SATURATED) * (2 * LOG2_E)) + 1), 0
         while degree:
             if degree & 1:
                 result = result * base
