@@ -110,7 +110,7 @@ def test_letter_case(load, write, table):
 def test_truth_values_stay_boolean(load, write, table):
     table["label"] = table.label == "yes"
     gap = table.astype({"label": "boolean"})
-    gap.loc[60] = [30, 1.0, "Rome", None]
+    gap.loc[7, "label"] = None
     saved = {"a.parquet": gap.to_parquet(), "a.csv": gap.to_csv(index=False, na_rep="NA").replace("True", "TRUE")}
     for name, content in saved.items():
         data = load(write(name, content), target="label", test_fraction=0.2)

@@ -20,6 +20,7 @@ from dsvm.data.location import Location
 from dsvm.data.options import DataOptions
 from dsvm.data.output import write_predictions
 from dsvm.data.store.foreign import ZarrSource
+from dsvm.data.store.gaps import vouched
 from dsvm.data.store.opening import describe
 from dsvm.errors import DamagedFile, InputError
 
@@ -141,6 +142,18 @@ def test_only_the_gaps_that_the_driver_saw_are_filled(tmp_path, monkeypatch, pip
     shutil.rmtree(tmp_path / "X.zarr")
     with pytest.raises(InputError, match="X.zarr.*worker cannot see"):
         pieces[0].load()
+
+
+@pytest.mark.parametrize("index_location", ["start", "end"])
+@pytest.mark.parametrize("rows", [slice(20, 40), slice(35, 40)], ids=["whole", "part"])
+def test_a_shard_that_was_cut_short(tmp_path, pipeline, index_location, rows):
+    shards = {"shape": (20, 4), "index_location": index_location}
+    array = vouched(zarr.create_array(tmp_path / "X", data=X, chunks=(5, 4), shards=shards, compressors=None), "X")
+    shard = tmp_path / "X/c/1/0"
+    for size in (shard.stat().st_size - X[:5].nbytes, 0):
+        os.truncate(shard, size)
+        with pytest.raises(InputError, match="X/c/1/0.* is damaged"):
+            array[rows]
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])

@@ -71,6 +71,8 @@ class _StrictStore(Store):
         value = await self._inner.get(key, prototype, byte_range)
         if value is None and key not in self._spared:
             raise AbsentChunk(key)
+        if value is not None and not len(value):  # in a shard, zarr would take this for the fill value too
+            raise ValueError("it is cut short")
         return value
 
     async def get_partial_values(
