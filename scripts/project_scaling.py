@@ -23,7 +23,9 @@ from dask.sizeof import sizeof
 from sklearn.datasets import load_svmlight_file
 
 import dsvm
-from dsvm.runtime.executor import Executor, Task, Timing
+from dsvm.planner.machines import Machines
+from dsvm.runtime.local import LocalExecutor
+from dsvm.runtime.tasks import Task, Timing
 
 SCHEDULER_SECONDS = 1e-3
 
@@ -61,19 +63,19 @@ def size(value: Any) -> int:
 
 def record(model: Any, X: Any, y: Any, workers: int, memory: float) -> tuple[list[Timing], float]:
     """Fit as if on `workers` workers. Returns the tasks, and the seconds that the driver spent between them."""
-    tasks, start, inside = list[Timing](), Executor.start, [0.0]
+    tasks, start, inside = list[Timing](), LocalExecutor.run, [0.0]
 
-    def start_and_weigh(self: Executor, batch: Sequence[Task], done: Callable[..., None] | None = None) -> list[Any]:
+    def start_and_weigh(
+        self: LocalExecutor, batch: Sequence[Task], done: Callable[..., None] | None = None, spread: bool = False
+    ) -> list[Any]:
         began, results = time.perf_counter(), start(self, batch, done)
-        timings = self.timings()[len(tasks) :]
+        timings = self.timings[len(tasks) :]
         tasks.extend(timing._replace(nbytes=size(result)) for timing, result in zip(timings, results, strict=True))
         inside[0] += time.perf_counter() - began
         return results
 
-    allowance = memory / 2, workers * memory / 2
-    with patch.multiple(
-        Executor, is_local=False, slots=workers, workers=workers, start=start_and_weigh, memory=lambda _: allowance
-    ):
+    machines = Machines(workers, workers, memory / 2, workers * memory / 2, is_local=False)
+    with patch.multiple(LocalExecutor, machines=machines, run=start_and_weigh):
         model.fit(X, y, client=False)
     return tasks, model.run_.seconds - inside[0]
 

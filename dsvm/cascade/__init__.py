@@ -1,14 +1,17 @@
 """The algorithm. These names are the one door into it: the layers above import nothing else from here or below."""
 
-from dsvm.cascade.driver import Solution
 from dsvm.cascade.session import Run, Session, Settings, open_session
+from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import Guess, guessed
 from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import Summary, certificate_of
+from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import labels_of
-from dsvm.partitions.statistics import Tally, scrambled
-from dsvm.runtime.executor import Executor, Task, find_client, open_executor
+from dsvm.partitions.statistics import Tally
+from dsvm.runtime.choice import find_client, open_executor
+from dsvm.runtime.executor import Executor
 from dsvm.runtime.log import Status
+from dsvm.runtime.tasks import task
 
 __all__ = [
     "Executor",
@@ -21,7 +24,7 @@ __all__ = [
     "Status",
     "Summary",
     "Tally",
-    "Task",
+    "task",
     "certificate_of",
     "find_client",
     "guessed",

@@ -1,77 +1,83 @@
-"""Kβ on every row, kept with the partitions. The driver sees only summaries of it."""
+"""The gradient on every row. It is kept with the partitions, as Kβ, and the driver sees only summaries of it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from dsvm.cascade import sweep
-from dsvm.cascade.summary import Summary
-from dsvm.cascade.sweep import Batch, Share
-from dsvm.kernels.rows import Weights
-from dsvm.partitions.layout import Layout
-from dsvm.partitions.pool import Pool, distinct, spans
-from dsvm.runtime.executor import Ref, Task
+from dsvm.cascade.batch import Batch
+from dsvm.cascade.summary import NO_INTERCEPTS, Summary
+from dsvm.cascade.support import EMPTY, change_between, shares
+from dsvm.cascade.sweep import Site, Values
+from dsvm.kernels.rows import Precision, Weights
+from dsvm.partitions.partitioned import Partitions
+from dsvm.partitions.shared_rows import SharedRows, distinct
+from dsvm.planner.certification import EXACT_SLACK
+from dsvm.runtime.tasks import Ref, task
 from dsvm.solver.variables import Variables
-
-EXACT_SLACK = 1e-7  # of `tol`: all that pruning may drop from a float64 value
-
-
-def weights_of(parts: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> Weights:
-    """From each problem's number, keys and values: weights by position, with a column per problem."""
-    problems, keys, values = zip(*parts, strict=True)
-    row, value = np.concatenate(keys) >> 1, np.concatenate(values)
-    column = np.repeat(problems, [len(key) for key in keys])
-    order = row.argsort(kind="stable")
-    order = order[value[order] != 0]
-    return Weights(row[order], column[order], value[order])
-
-
-def shares(layout: Layout, support: Sequence[Variables], problems: Iterable[int]) -> list[Share]:
-    found: list[Share] = [{} for _ in layout.partitions]
-    starts = 2 * layout.starts
-    for q in problems:
-        for i, at in spans(support[q].key, starts):
-            found[i][q] = support[q].key[at], support[q].beta[at]
-    return found
 
 
 class Gradient:
-    def __init__(self, layout: Layout, batch: Batch, support: Sequence[Variables], tol: float) -> None:
-        """`support` is the driver's list of committed β, which changes as it goes."""
-        self.layout, self.batch, self.support, self.tol = layout, batch, support, tol
-        self.states: list[Ref] = [None] * len(layout.partitions)
+    """It starts at β = 0. `support` is the β that it stands for."""
 
-    def _tasks(self, phase: str, function: Callable[..., Any], problems: Iterable[int], *arguments: Any) -> list[Task]:
-        parts = zip(self.layout.partitions, self.states, shares(self.layout, self.support, problems), strict=True)
-        return [
-            Task(phase, function, (partition, self.batch, state, share, *arguments))
-            for partition, state, share in parts
-        ]
+    def __init__(self, partitions: Partitions, batch: Batch) -> None:
+        self.partitions = partitions
+        self.batch = batch
+        self.executor = partitions.executor
+        self.support = [EMPTY] * len(batch.problems)
+        self._states: Sequence[Ref[Values] | None] = [None] * len(partitions)
+        self._summaries: dict[int, Summary] = {}
 
-    def add(self, pool: Pool, change: Weights, dtype: Any, phase: str = "sweep", is_recheck: bool = False) -> None:
-        executor, slack = self.layout.executor, self.tol * (EXACT_SLACK if dtype == np.float64 else 1)
-        for message in pool.publish(change) if len(change.row) else [None]:
-            pairs = zip(self.layout.partitions, self.states, strict=True)
-            self.states = executor.start(
-                [Task(phase, sweep.sweep, (p, self.batch, s, message, dtype, slack, is_recheck)) for p, s in pairs]
-            )
-            executor.wait(self.states)
+    def sites(self, problems: Iterable[int] = ()) -> list[Site]:
+        """With the β of these problems."""
+        parts = zip(
+            self.partitions.refs, self._states, shares(self.partitions.starts, self.support, problems), strict=True
+        )
+        return [Site(partition, self.batch, state, share) for partition, state, share in parts]
 
-    def compute(self, dtype: Any, floors: dict[int, np.ndarray] | None = None, with_support: bool = False) -> None:
-        """From the committed β alone: on every row, or on those whose error bound reaches the `floors`."""
-        executor, W = self.layout.executor, weights_of((q, v.key, v.beta) for q, v in enumerate(self.support))
-        if floors is None:
-            self.states = [None] * len(self.states)
-        else:
-            self.states = executor.start(self._tasks("check", sweep.suspect, floors, floors, with_support))
-        pool = self.layout.fetch(distinct(W.row), self.batch.backend, dtype)
-        self.add(pool, W, dtype, "check" if dtype == np.float64 else "sweep", floors is not None)
+    def sweep(self, support: Sequence[Variables], dtype: Precision, tol: float, rows: SharedRows | None = None) -> None:
+        """Follow β to `support`. Any `rows` that the caller has at hand hold all that have moved."""
+        change = change_between(self.support, support)
+        self._summaries = {q: found for q, found in self._summaries.items() if support[q] is self.support[q]}
+        self._add(change, dtype, tol, rows, only_pending=False)
+        self.support = list(support)
 
-    def survey(self, levels: dict[int, Any]) -> dict[int, Summary]:
-        parts = self.layout.executor.run(self._tasks("survey", sweep.survey, levels, levels))
-        return {q: Summary.join(found) for q, found in zip(levels, zip(*parts, strict=True), strict=True)}
+    def recheck(self, floors: dict[int, np.ndarray], with_support: bool, tol: float) -> None:
+        """Compute the doubtful rows from β alone, in float64."""
+        tasks = [task("check", sweep.mark_doubtful, site, floors, with_support) for site in self.sites(floors)]
+        self._states = self.executor.start(tasks)
+        self._summaries = {}
+        self._add(change_between([EMPTY] * len(self.support), self.support), np.float64, tol, None, only_pending=True)
+
+    def _add(self, W: Weights, dtype: Precision, tol: float, rows: SharedRows | None, only_pending: bool) -> None:
+        phase = "check" if dtype == np.float64 else "sweep"
+        slack = EXACT_SLACK * tol if dtype == np.float64 else tol
+        rows = rows or self.partitions.fetch(distinct(W.row), self.batch.backend, dtype)
+        for message in rows.publish(W):
+            tasks = [task(phase, sweep.sweep, site, message, dtype, slack, only_pending) for site in self.sites()]
+            self._states = states = self.executor.start(tasks)
+            self.executor.wait(states)  # so that only one message exists at a time
+
+    def summaries(self) -> list[Summary]:
+        problems = range(len(self.support))
+        self._summaries |= self.summarise({q: NO_INTERCEPTS for q in problems if q not in self._summaries})
+        return [self._summaries[q] for q in problems]
+
+    def summarise(self, intercepts: dict[int, np.ndarray]) -> dict[int, Summary]:
+        """The problems that are the keys of `intercepts`, with their duality gaps at those."""
+        if not intercepts:
+            return {}
+        found = self.executor.run(
+            [task("survey", sweep.summarise, site, intercepts) for site in self.sites(intercepts)]
+        )
+        summaries = [Summary.join(parts) for parts in zip(*found, strict=True)]
+        if any(math.isnan(summary.gap) for summary in summaries):
+            raise self.batch.backend.kernel.overflow()
+        return dict(zip(intercepts, summaries, strict=True))
 
     def movable(self, extremes: dict[int, np.ndarray], most: int) -> dict[int, Variables]:
-        parts = self.layout.executor.run(self._tasks("survey", sweep.movable, extremes, extremes, most))
-        return {q: Variables.join(found) for q, found in zip(extremes, zip(*parts, strict=True), strict=True)}
+        found = self.executor.run(
+            [task("survey", sweep.movable, site, extremes, most) for site in self.sites(extremes)]
+        )
+        return {q: Variables.join(parts) for q, parts in zip(extremes, zip(*found, strict=True), strict=True)}

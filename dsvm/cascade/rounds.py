@@ -1,132 +1,169 @@
-"""Rounds of feedback and root solves on the variables of one problem that can still move."""
+"""Rounds of feedback and root solves on the variables that can still move. The others are frozen meanwhile."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade.nodes import Allowance, effect, improve
-from dsvm.kernels.backend import Backend
+from dsvm.cascade import nodes
+from dsvm.cascade.feedback import cut_leaves, step_sizes
+from dsvm.cascade.gradient import Gradient
+from dsvm.cascade.nodes import Allowance, Improved
+from dsvm.cascade.products import product
+from dsvm.cascade.state import State
+from dsvm.cascade.support import positions_of
 from dsvm.kernels.rows import Weights
-from dsvm.partitions.pool import Pool
-from dsvm.planner.cascade import LEAF_ROWS, Plan
-from dsvm.runtime.executor import Steps, Task
+from dsvm.partitions.shared_rows import SharedRows
+from dsvm.planner import cascade as planner
+from dsvm.runtime.tasks import Routine, results_of, task
 from dsvm.solver.subproblem import NONE
 from dsvm.solver.variables import Variables, kkt_gap
 from dsvm.solver.working_set import working_set
 
-MOST_STEP_SIZES = 32
 
+def solve_rounds(state: State, gradient: Gradient, goals: dict[int, float]) -> SharedRows:
+    """Take some problems toward their `goals`, until a sweep is due. Returns the rows that may have moved."""
+    summaries = gradient.summaries()
+    partitions = gradient.partitions
+    most = planner.newcomers(max(state.support[q].size for q in goals), len(partitions))
+    reach = {q: summaries[q].extremes + planner.near(summaries[q].gap, goal) for q, goal in goals.items()}
+    state.active = gradient.movable(reach, most)
+    rows = partitions.fetch(positions_of(state.active.values()), gradient.batch.backend, state.dtype)
 
-def product(pool: Pool, backend: Backend, positions: np.ndarray, W: Weights, columns: int, slack: float) -> Steps:
-    """K @ W on some of a pool's rows, with a task for each shard."""
-    out, shards = np.zeros((len(positions), columns)), pool.by_shard(positions)
-    for message in pool.publish(W):
-        tasks = [Task("sweep", effect, (part, backend, message, columns, slack), True) for part, _ in shards]
-        for (_, at), values in zip(shards, (yield tasks), strict=True):
-            out[at] += values
-    return out
+    def goal(q: int, size: int) -> float:
+        n_rows = partitions.n_rows * len(gradient.batch.problems[q].roles) / len(gradient.batch.column)
+        plan = state.plan
+        return planner.rounds_goal(summaries[q].gap, goals[q], size, n_rows, plan.root_rows, plan.product.is_wide)
 
+    all_rounds = [Rounds(state, rows, q, v, goal(q, v.size)) for q, v in state.active.items()]
+    objective = state.log.status.objective
+    reported_gain = 0.0
 
-def step_sizes(slope: np.ndarray, H: np.ndarray) -> np.ndarray:
-    """Maximise slope·t - ½ tᵀHt over 0 ≤ t ≤ 1, preferring full steps, which keep multipliers on their bounds."""
+    def report() -> None:
+        nonlocal reported_gain
+        gain = sum(rounds.gain for rounds in all_rounds)
+        if gain != reported_gain:
+            reported_gain = gain
+            state.rounds += 1
+            gap = max(rounds.gap for rounds in all_rounds)
+            state.log.report("rounds", round=state.rounds, kkt_gap=gap, objective=objective + gain)
+            state.save()
 
-    def gain(t: np.ndarray) -> float:
-        return float(slope @ t - t @ H @ t / 2)
-
-    t = np.zeros(len(slope))
-    for _ in range(20):
-        before = t.copy()
-        for k in range(len(t)):
-            rest = slope[k] - H[k] @ t + H[k, k] * t[k]
-            t[k] = min(max(rest / H[k, k], 0), 1) if H[k, k] > 0 else rest - H[k, k] / 2 > 0
-        if np.abs(t - before).max() < 1e-3:
-            break
-    return next(u for u in (np.where(t > 0.5, 1, t), np.where(t > 0.8, 1, t), t) if u is t or gain(u) >= 0.6 * gain(t))
+    partitions.executor.together([rounds.run() for rounds in all_rounds], report)
+    state.commit()
+    state.active = {}
+    return rows
 
 
 @dataclass
 class Rounds:
-    """`v` is updated in place, and is feasible whenever the routine waits."""
+    """One problem's. `v` is updated in place, and is feasible whenever the routine waits."""
 
-    backend: Backend
-    pool: Pool
-    plan: Plan
+    state: State
+    rows: SharedRows
+    problem: int
     v: Variables
-    allowance: Callable[[float, int], Allowance | None]  # for a tolerance and a number of tasks; None when spent
-    steps: int = 0
+    goal: float
     gap: float = np.inf
     gain: float = 0.0  # in the objective
+    steps: int = 0
 
-    def run(self, goal: float) -> Steps:
-        v, free = self.v, NONE
-        if v.size <= self.plan.root_rows:
-            if allowance := self.allowance(goal, 1):
-                [(beta, gradient, self.steps)] = yield [self._solve("root", slice(None), allowance)]
-                self._commit(beta, gradient)
+    def run(self) -> Routine[None]:
+        if self.v.size <= self.state.plan.root_rows:
+            yield from self._root_alone()
             return
-        self.gap, spent = kkt_gap(v.extremes()), -1
-        while self.gap >= goal and spent < self.steps and self.allowance(goal, 1):
-            spent = self.steps
-            yield from self._feedback(max(goal / 2, 0.1 * self.gap))
-            if self.gap >= goal and (allowance := self.allowance(max(goal / 2, 0.1 * self.gap), 1)):
-                kept = np.random.default_rng(self.steps).permutation(free)[: self.plan.root_rows // 2]
-                where, _ = working_set(v.violations(v.extremes()), self.plan.root_rows, kept)
-                [(moved, _, steps)] = yield [self._solve("root", where, allowance)]
-                self.steps, beta = self.steps + steps, v.beta.copy()
-                beta[where] = moved
-                U = yield from self._effect(beta - v.beta, np.zeros(v.size, np.int64), 1, goal)
-                self._commit(beta, v.gradient - U[:, 0])
-                free = where[v.is_free()[where]]
-
-    def _solve(self, phase: str, where: np.ndarray | slice, allowance: Allowance) -> Task:
-        selection = self.pool.select(self.v.key[where] >> 1)
-        return Task(phase, improve, (selection, self.backend, self.v.essentials(where), allowance), spread=True)
-
-    def _commit(self, beta: np.ndarray, gradient: np.ndarray) -> None:
-        self.gain += float(((beta - self.v.beta) * (gradient + self.v.gradient)).sum() / 2)
-        self.v.beta[:], self.v.gradient[:] = beta, gradient
         self.gap = kkt_gap(self.v.extremes())
+        free = NONE
+        spent = -1
+        while self.gap >= self.goal and spent < self.steps:
+            spent = self.steps
+            yield from self._feedback()
+            if self.gap >= self.goal:
+                free = yield from self._root(free)
 
-    def _leaves(self, count: int) -> list[np.ndarray]:
-        """Runs of neighbours, cut at other places in each round. A leaf keeps its own Σβ, so while the leaves disagree
-        on the intercepts, each is made of four runs from anywhere: weight then moves without the root."""
-        v, rng = self.v, np.random.default_rng(self.steps)
-        runs = np.array_split(np.roll(np.arange(v.size), rng.integers(v.size)), 4 * count)
-        free = v.is_free() & (v.group == 0)
-        levels = [
-            v.gradient[run][free[run]].mean() for run in np.array_split(np.arange(v.size), count) if free[run].any()
-        ]
-        order = np.arange(4 * count)
-        if levels and np.ptp(levels) > 0.1 * self.gap:
-            order = rng.permutation(order)
-        return [np.sort(np.concatenate([runs[i] for i in four])) for four in order.reshape(count, 4)]
+    def _root_alone(self) -> Routine[None]:
+        allowance = self._allowance(self.goal, 1)
+        if allowance:
+            [improved] = yield from self._solve("root", [np.arange(self.v.size)], allowance)
+            self._commit(improved.beta, improved.gradient)
 
-    def _feedback(self, tol: float) -> Steps:
-        """Every leaf improves its own variables at once; a small QP then weighs their proposals."""
-        v, slots = self.v, self.plan.slots
-        count = -(-v.size // self.plan.root_rows)
-        count = max(count, min(-(-count // slots) * slots, v.size // LEAF_ROWS))  # smaller leaves need more rounds
-        if not (allowance := self.allowance(tol, count)):
+    def _feedback(self) -> Routine[None]:
+        v = self.v
+        count = planner.feedback_leaves(v.size, self.state.plan.root_rows, self.state.plan.machines.threads)
+        allowance = self._allowance(self._step_goal(), count)
+        if not allowance:
             return
-        leaves = self._leaves(count)
-        solved = yield [self._solve("feedback", where, allowance) for where in leaves]
-        proposal, column, columns = np.empty(v.size), np.empty(v.size, np.int64), min(count, MOST_STEP_SIZES)
-        for i, (where, (beta, _, steps)) in enumerate(zip(leaves, solved, strict=True)):
-            proposal[where], column[where], self.steps = beta, i * columns // count, self.steps + steps
+        leaves = cut_leaves(v, count, self.gap, seed=self.steps)
+        results = yield from self._solve("feedback", leaves, allowance)
+
+        columns = min(count, planner.MOST_STEP_SIZES)
+        column = np.empty(v.size, np.int64)
+        proposal = np.empty(v.size)
+        for i, (where, improved) in enumerate(zip(leaves, results, strict=True)):
+            proposal[where] = improved.beta
+            column[where] = i * columns // count
         change = proposal - v.beta
-        U = yield from self._effect(change, column, columns, tol)
+        effects = yield from self._effects(change, column, columns, allowance.tol)
+
         moves = sparse.csc_array((change, column, np.arange(v.size + 1)), (columns, v.size))
-        H = moves @ U
+        H = moves @ effects
         t = step_sizes(moves @ v.gradient, (H + H.T) / 2)
         beta = np.where(t[column] == 1, proposal, np.clip(v.beta + t[column] * change, v.low, v.high))
-        self._commit(beta, v.gradient - np.einsum("ij,j->i", U, t))
+        self._commit(beta, v.gradient - np.einsum("ij,j->i", effects, t))
 
-    def _effect(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Steps:
+    def _root(self, free: np.ndarray) -> Routine[np.ndarray]:
+        """On the worst violators of all the leaves, and what the last root left `free`. Returns what this one does."""
+        v = self.v
+        allowance = self._allowance(self._step_goal(), 1)
+        if not allowance:
+            return free
+        size = self.state.plan.root_rows
+        kept = np.random.default_rng(self.steps).permutation(free)[: int(planner.KEPT_FREE * size)]
+        where, _ = working_set(v.violations(v.extremes()), size, kept)
+        [improved] = yield from self._solve("root", [where], allowance)
+        beta = v.beta.copy()
+        beta[where] = improved.beta
+        effects = yield from self._effects(beta - v.beta, np.zeros(v.size, np.int64), 1, self.goal)
+        self._commit(beta, v.gradient - effects[:, 0])
+        return where[v.is_free()[where]]
+
+    def _step_goal(self) -> float:
+        return max(planner.STEP_GOAL * self.goal, planner.STEP_REDUCTION * self.gap)
+
+    def _allowance(self, tol: float, tasks: int) -> Allowance | None:
+        return self.state.allowance(tol, tasks * len(self.state.active))
+
+    def _solve(self, phase: str, parts: list[np.ndarray], allowance: Allowance) -> Routine[list[Improved]]:
+        backend = self.state.batch.backend
+        tasks = [
+            task(
+                phase,
+                nodes.improve,
+                self.rows.select(self.v.key[where] >> 1),
+                backend,
+                self.v.essentials(where),
+                allowance,
+            )
+            for where in parts
+        ]
+        results = yield from results_of(tasks)
+        steps = sum(improved.steps for improved in results)
+        self.steps += steps
+        self.state.steps[self.problem] += steps
+        return list(results)
+
+    def _effects(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Routine[np.ndarray]:
         """(K + ridge) @ change, with each variable's part in its own column."""
-        v, moved = self.v, change.nonzero()[0]
+        v = self.v
+        moved = change.nonzero()[0]
         W = Weights(v.key[moved] >> 1, column[moved], change[moved])
-        U = yield from product(self.pool, self.backend, v.key >> 1, W, columns, slack)
-        U[moved, column[moved]] += v.ridge[moved] * change[moved]
-        return U
+        effects = yield from product(self.rows, self.state.batch.backend, v.key >> 1, W, columns, slack)
+        effects[moved, column[moved]] += v.ridge[moved] * change[moved]
+        return effects
+
+    def _commit(self, beta: np.ndarray, gradient: np.ndarray) -> None:
+        v = self.v
+        self.gain += float(((beta - v.beta) * (gradient + v.gradient)).sum() / 2)
+        v.beta[:] = beta
+        v.gradient[:] = gradient
+        self.gap = kkt_gap(v.extremes())

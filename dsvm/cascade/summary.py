@@ -1,18 +1,23 @@
-"""What is known about a solution, added up over the partitions."""
+"""What is known about one problem's solution, added up over the partitions."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dsvm.certificate import Certificate
 from dsvm.jit import bare
+from dsvm.planner import certification as planner
 from dsvm.solver.problem import Formulation
 from dsvm.solver.variables import GROUPS, Variables, kkt_gap
 
-SUM, MASS, FREE, FREE_GRADIENT, BOUNDED, OUTSIDE, OBJECTIVE, NORM, FREE_ERROR, SLACK = range(10)
-NO_LEVELS = np.zeros(GROUPS)
+TOTALS = 12
+SUM, MASS, SQUARES, FREE, FREE_GRADIENT, BOUNDED, OUTSIDE, OBJECTIVE, NORM, SLACK, FREE_ERROR, MASS_ERROR = range(
+    TOTALS
+)
+NO_INTERCEPTS = np.zeros(GROUPS)
+UNKNOWN = np.finfo(float).max
 
 
 class Summary(NamedTuple):
@@ -20,19 +25,24 @@ class Summary(NamedTuple):
 
     extremes: np.ndarray  # see `Variables.extremes`
     certain: np.ndarray  # what the extremes are at least, whatever rounding did
-    totals: np.ndarray  # [group, SUM ... SLACK]
+    totals: np.ndarray  # [group, one of the TOTALS]
 
     @classmethod
-    def of(cls, v: Variables, error: np.ndarray | None = None, levels: np.ndarray = NO_LEVELS) -> "Summary":
-        totals, extremes = np.zeros((GROUPS, SLACK + 1)), v.extremes()
-        _add_up(v, levels, totals)
-        totals[0, FREE_ERROR] = 0 if error is None else error[v.is_free()].sum()
-        return cls(extremes, extremes if error is None else v.extremes(-error), totals)
+    def of(cls, v: Variables, error: np.ndarray | None = None, intercepts: np.ndarray = NO_INTERCEPTS) -> "Summary":
+        """`error` bounds each gradient's rounding error. Only the duality gap depends on the `intercepts`."""
+        totals = np.zeros((GROUPS, TOTALS))
+        extremes = v.extremes()
+        _add_up(v, intercepts, totals)
+        if error is None:
+            return cls(extremes, extremes, totals)
+        totals[0, FREE_ERROR] = error[v.is_free()].sum()
+        totals[0, MASS_ERROR] = (error * np.abs(v.beta)).sum()
+        return cls(extremes, v.extremes(-error), totals)
 
     @classmethod
     def unknown(cls) -> "Summary":
-        extremes = np.full((GROUPS, 2), np.finfo(float).max)
-        return cls(extremes, extremes, np.full((GROUPS, SLACK + 1), np.nan))
+        extremes = np.full((GROUPS, 2), UNKNOWN)
+        return cls(extremes, extremes, np.full((GROUPS, TOTALS), np.nan))
 
     @classmethod
     def join(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -41,69 +51,93 @@ class Summary(NamedTuple):
         extremes, certain, totals = (np.array(field) for field in zip(*parts, strict=True))
         return cls(extremes.max(axis=0), certain.max(axis=0), totals.sum(axis=0))
 
+    def _total(self, what: int) -> float:
+        return float(self.totals[0, what] + self.totals[1, what])
+
     @property
     def gap(self) -> float:
-        return math.inf if self.extremes[0, 0] == np.finfo(float).max else kkt_gap(self.extremes)
-
-    def total(self, what: int) -> float:
-        return float(self.totals[0, what] + self.totals[1, what])
+        return math.inf if self.extremes[0, 0] == UNKNOWN else kkt_gap(self.extremes)
 
     @property
     def objective(self) -> float:
         """The maximised dual."""
-        return self.total(OBJECTIVE)
+        return self._total(OBJECTIVE)
+
+    @property
+    def duality_gap(self) -> float:
+        return self._total(SLACK)
 
     @property
     def norm(self) -> float:
         """βᵀKβ."""
-        return self.total(NORM)
+        return self._total(NORM)
 
     @property
     def mass(self) -> float:
         """Σ|β|."""
-        return self.total(MASS)
+        return self._total(MASS)
+
+    @property
+    def n_free(self) -> int:
+        return int(self._total(FREE))
 
     @property
     def n_bounded(self) -> int:
-        return int(self.total(BOUNDED))
+        return int(self._total(BOUNDED))
 
     @property
-    def error(self) -> float:
-        """The mean bound on the rounding error of a free variable's gradient."""
-        return self.total(FREE_ERROR) / max(self.total(FREE), 1)
+    def n_support(self) -> int:
+        return self.n_free + self.n_bounded
 
-    def levels(self) -> np.ndarray:
+    @property
+    def gradient_error(self) -> float:
+        """The mean bound on the rounding error of a free variable's gradient."""
+        return self._total(FREE_ERROR) / max(self.n_free, 1)
+
+    @property
+    def objective_error(self) -> float:
+        """A bound on the rounding error of the objective."""
+        return self._total(MASS_ERROR) / 2
+
+    def tolerance(self, tol: float, diagonal: float) -> float:
+        return planner.tolerance(tol, self._total(SQUARES), diagonal)
+
+    def intercepts(self) -> np.ndarray:
         """For each group, as in LIBSVM: the free variables' mean gradient, else the middle of what is allowed."""
-        levels = np.zeros(GROUPS)
+        intercepts = np.zeros(GROUPS)
         for group, ((up, down), totals) in enumerate(zip(self.extremes.tolist(), self.totals.tolist(), strict=True)):
             ends = [end for end in (up, -down) if math.isfinite(end)]
-            levels[group] = totals[FREE_GRADIENT] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
-        return levels
+            intercepts[group] = totals[FREE_GRADIENT] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
+        return intercepts
 
     def is_feasible(self, formulation: Formulation) -> bool:
-        pairs = zip(self.totals.tolist(), formulation.sums(), strict=False)
-        return not self.total(OUTSIDE) and all(abs(got[SUM] - wanted) <= 1e-9 * got[MASS] for got, wanted in pairs)
+        groups = zip(self.totals.tolist(), formulation.sums(), strict=False)
+        has_sums = all(abs(totals[SUM] - wanted) <= planner.FEASIBLE * totals[MASS] for totals, wanted in groups)
+        return has_sums and not self._total(OUTSIDE)
 
 
 def certificate_of(
-    found: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool
+    summaries: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool, diagonal: float = 1
 ) -> Certificate:
-    gap = max(s.gap for s in found)
-    dual = sum(s.total(OBJECTIVE) for s in found)
-    slack = sum(s.total(SLACK) for s in found)
-    feasible = all(s.is_feasible(f) for s, f in zip(found, formulations, strict=True))
-    relative = slack / abs(dual + slack) if dual + slack else 0.0
+    """From float64 summaries that were made with their intercepts. `diagonal` is a typical K(x, x)."""
+    is_optimal = all(summary.gap <= summary.tolerance(tol, diagonal) for summary in summaries)
+    is_feasible = all(map(Summary.is_feasible, summaries, formulations))
+    dual = sum(summary.objective for summary in summaries)
+    duality_gap = sum(summary.duality_gap for summary in summaries)
+    primal = dual + duality_gap
+    relative = duality_gap / abs(primal) if primal else 0.0
+    gap = max(summary.gap for summary in summaries)
     return Certificate(
-        bool(gap <= tol and feasible), gap, dual, relative if definite and math.isfinite(relative) else None
+        is_optimal and is_feasible, gap, dual, relative if definite and math.isfinite(relative) else None
     )
 
 
 @bare
-def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
-    """SLACK is primal - dual: what each variable gains by its best move, with its group's sum priced at its level."""
+def _add_up(v: Variables, intercepts: np.ndarray, out: np.ndarray) -> None:
+    """SLACK is primal - dual: what each variable gains by its best move, with its group's sum at its intercept."""
     for i in range(len(v.beta)):
         beta, group, low, high = v.beta[i], v.group[i], v.low[i], v.high[i]
-        excess = v.gradient[i] - levels[group]
+        excess = v.gradient[i] - intercepts[group]
         move = high - beta if excess > 0 else low - beta
         if v.ridge[i]:
             move = min(max(excess / v.ridge[i], low - beta), high - beta)
@@ -118,5 +152,6 @@ def _add_up(v: Variables, levels: np.ndarray, out: Any) -> None:
         if beta:
             out[group, SUM] += beta
             out[group, MASS] += abs(beta)
+            out[group, SQUARES] += beta * beta
             out[group, OBJECTIVE] += beta * (v.target[i] + v.gradient[i]) / 2
             out[group, NORM] += beta * (v.target[i] - v.gradient[i] - v.ridge[i] * beta)

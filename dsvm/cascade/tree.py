@@ -1,75 +1,113 @@
 """The first half of the cascade: a local SVM on each partition, then pairwise merges of support vectors."""
 
+import math
 from collections import Counter
-
-import numpy as np
+from typing import NamedTuple
 
 from dsvm.cascade import nodes
-from dsvm.cascade.gradient import shares
+from dsvm.cascade.checkpoint import LEAVES, ROUNDS
 from dsvm.cascade.state import State
-from dsvm.runtime.executor import Task
+from dsvm.cascade.support import positions_of, shares
+from dsvm.partitions.shared_rows import SharedRows
+from dsvm.planner import cascade as planner
+from dsvm.planner.certification import FIRST_GOAL
 from dsvm.runtime.log import TreeNode
+from dsvm.runtime.tasks import task
 from dsvm.solver.variables import Variables
-
-STEPS_PER_ROW = 200  # a node of the tree only has to come near
 
 
 def solve_leaves(state: State) -> None:
-    layout, batch, log = state.layout, state.batch, state.layout.log
-    n_partitions, n_problems = len(layout.partitions), len(batch.problems)
-    todo = [i for i in range(n_partitions) if i not in state.finished]
-    # A cluster with more slots than partitions splits the problems as well; threads share them out by themselves.
-    ways = 1 if layout.executor.is_local else min(n_problems, -(-layout.executor.slots // n_partitions))
-    jobs = [(i, range(way, n_problems, ways)) for i in todo for way in range(ways)]
-    most = STEPS_PER_ROW * max(layout.sizes) + 1e5 if n_partitions > 1 else np.inf
-    allowance = state.allowance(state.goal, len(todo) * n_problems, most)
+    """Those that are not finished. A sole leaf is solved from any start, since that is the quickest way to the end."""
+    partitions = state.partitions
+    is_sole = len(partitions) == 1
+    if state.stage != LEAVES and not is_sole:
+        return
+    todo = [i for i in range(len(partitions)) if is_sole or i not in state.finished_leaves]
+    n_problems = len(state.batch.problems)
+    most_steps = math.inf if is_sole else planner.STEPS_PER_ROW * max(partitions.sizes) + planner.LEAF_STEPS
+    allowance = state.allowance(FIRST_GOAL * state.tolerance(), len(todo) * n_problems, most_steps)
     if allowance is None:
         return
-    share, left, sizes = shares(layout, state.support, range(n_problems)), Counter(i for i, _ in jobs), Counter[int]()
+
+    # A cluster with more threads than partitions splits the problems as well; local threads share them by themselves.
+    machines = state.plan.machines
+    ways = 1 if machines.is_local else min(n_problems, math.ceil(machines.threads / len(partitions)))
+    jobs = [(i, range(way, n_problems, ways)) for i in todo for way in range(ways)]
+    jobs_left = Counter(i for i, _ in jobs)
+    kept = Counter[int]()
 
     def done(job: int, results: list[nodes.Solved]) -> None:
         i, problems = jobs[job]
         for q, solved in zip(problems, results, strict=True):
-            state.replace(q, layout.starts[i], layout.starts[i] + layout.sizes[i], solved)
-            sizes[i] += solved.v.size
-        left[i] -= 1
-        if not left[i] and state.has_time():
-            state.finished.add(i)
-            log.tree.append(TreeNode(0, i, i + 1, layout.sizes[i], sizes[i]))
-        log.report("leaves", len(state.finished), n_partitions, n_support=state.n_support())
+            state.take(q, solved, i, i + 1)
+            kept[i] += solved.support.size
+        jobs_left[i] -= 1
+        if not jobs_left[i] and state.has_time():
+            state.finished_leaves.add(i)
+            state.log.tree.append(TreeNode(0, i, i + 1, partitions.sizes[i], kept[i]))
+        state.log.report("leaves", len(state.finished_leaves), len(partitions), n_support=state.n_support())
         state.save()
 
-    log.report("leaves", len(state.finished), n_partitions)
-    arguments = state.dtype, allowance, n_partitions == 1
-    tasks = [Task("leaf", nodes.leaf, (layout.partitions[i], batch, qs, share[i], *arguments)) for i, qs in jobs]
-    layout.executor.run(tasks, done)
+    state.log.report("leaves", len(partitions) - len(todo), len(partitions))
+    share = shares(partitions.starts, state.support, range(n_problems))
+    tasks = [
+        task("leaf", nodes.leaf, partitions.refs[i], state.batch, problems, share[i], state.dtype, allowance, is_sole)
+        for i, problems in jobs
+    ]
+    partitions.executor.run(tasks, done)
+    if state.stage == LEAVES and len(state.finished_leaves) == len(partitions):
+        state.stage += 1
+
+
+class _Merge(NamedTuple):
+    """One problem's support in the partitions from `first` up to `last`. Its two sides meet at `middle`."""
+
+    problem: int
+    first: int
+    last: int
+    v: Variables
+    middle: int
 
 
 def merge_upward(state: State) -> None:
-    """Climb for as long as a merged set fits the root."""
-    layout, log, n = state.layout, state.layout.log, len(state.layout.partitions)
-    bounds, pool = np.append(layout.starts, layout.statistics.n_rows), None
-    while 2 ** (state.stage - 1) < n:
-        width, jobs = 2**state.stage, list[tuple[int, int, int, Variables, int]]()
-        for q, v in enumerate(state.support):
-            cuts = v.key.searchsorted(2 * bounds)
-            for first in range(0, n - width // 2, width):
-                low, middle, high = cuts[first], cuts[first + width // 2], cuts[min(first + width, n)]
-                if low < middle < high and high - low <= state.plan.root_rows:
-                    jobs.append((q, first, min(first + width, n), v.take(slice(low, high)), middle - low))
-        if jobs and (allowance := state.allowance(state.goal, len(jobs), STEPS_PER_ROW * state.plan.root_rows)):
-            pool = pool or state.fetch(state.support)
-            tasks = [
-                Task("merge", nodes.merge, (pool.select(v.key >> 1), state.batch.backend, v, middle, allowance), True)
-                for *_, v, middle in jobs
-            ]
-            rows, kept = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
-            results = layout.executor.run(tasks, log.counting("merging", len(tasks)))
-            for (q, first, last, *_), solved in zip(jobs, results, strict=True):
-                state.replace(q, bounds[first], bounds[last], solved)
-                rows[first, last] += solved.size
-                kept[first, last] += solved.v.size
-            log.tree += [TreeNode(state.stage, *span, rows[span], kept[span]) for span in rows]
-            log.report("merging", n_support=state.n_support())
+    """Climb the tree. Sides whose union would not fit the root stay as they are."""
+    if not LEAVES < state.stage < ROUNDS:
+        return
+    rows = None
+    while 2 ** (state.stage - 1) < len(state.partitions):
+        merges = _merges(state, width=2**state.stage)
+        most_steps = planner.STEPS_PER_ROW * state.plan.root_rows
+        allowance = state.allowance(FIRST_GOAL * state.tolerance(), len(merges), most_steps)
+        if merges and allowance:
+            rows = rows or state.partitions.fetch(positions_of(state.support), state.batch.backend, state.dtype)
+            _solve_merges(state, merges, rows, allowance)
         state.stage += 1
         state.save()
+    state.stage = ROUNDS
+
+
+def _merges(state: State, width: int) -> list[_Merge]:
+    n = len(state.partitions)
+    merges = []
+    for q, v in enumerate(state.support):
+        cuts = [*v.key.searchsorted(2 * state.partitions.starts).tolist(), v.size]
+        for first in range(0, n - width // 2, width):
+            last = min(first + width, n)
+            low, middle, high = cuts[first], cuts[first + width // 2], cuts[last]
+            if low < middle < high and high - low <= state.plan.root_rows:
+                merges.append(_Merge(q, first, last, v.take(slice(low, high)), middle - low))
+    return merges
+
+
+def _solve_merges(state: State, merges: list[_Merge], rows: SharedRows, allowance: nodes.Allowance) -> None:
+    backend = state.batch.backend
+    tasks = [task("merge", nodes.merge, rows.select(m.v.key >> 1), backend, m.v, m.middle, allowance) for m in merges]
+    results = state.partitions.executor.run(tasks, state.log.counting("merging", len(tasks)), spread=True)
+    sizes = Counter[tuple[int, int]]()
+    kept = Counter[tuple[int, int]]()
+    for merge, solved in zip(merges, results, strict=True):
+        state.take(merge.problem, solved, merge.first, merge.last)
+        sizes[merge.first, merge.last] += solved.size
+        kept[merge.first, merge.last] += solved.support.size
+    state.log.tree += [TreeNode(state.stage, *span, sizes[span], kept[span]) for span in sizes]
+    state.log.report("merging", n_support=state.n_support())

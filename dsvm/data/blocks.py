@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -90,6 +90,18 @@ class Piece(Protocol):
     """A small, picklable recipe for one block. A task runs it where the rows are needed."""
 
     def load(self) -> Block: ...
+
+
+@runtime_checkable
+class StoredPiece(Piece, Protocol):
+    """A piece of a zarr store."""
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The most that is decoded at once, however few rows the piece has."""
+
+    def labels(self) -> Block:
+        """The block without its features, which are not read."""
 
 
 class Source(Protocol):

@@ -52,7 +52,7 @@ def _examine(piece: Any, shared: tuple[Model, list[Problem], list[Guess], np.nda
         for bound in (v.low, v.high):  # a ν-SVC's coefficients were divided by their unit, and rounded
             np.copyto(v.beta, bound, where=np.abs(v.beta - bound) <= 1e-14 * np.abs(v.beta))
         v.gradient[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
-        summaries.append(Summary.of(v, levels=levels[q]))
+        summaries.append(Summary.of(v, intercepts=levels[q]))
         matched += int(np.count_nonzero(v.beta))
     rows = np.isin(block.ids, model.ids).nonzero()[0]
     return summaries, matched, block.ids[rows], _signatures(block.X[rows])
@@ -79,7 +79,7 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
     found = [Summary.join(parts) for parts in zip(*summaries, strict=True)]
     formulations, tol = [problem.formulation for problem in problems], estimator.tol
     certificate = certificate_of(found, formulations, tol * (1 + ROUNDING), model.expansion.kernel.is_definite)
-    wanted = np.array([f.scaling(s.levels()) for f, s in zip(formulations, found, strict=True)])
+    wanted = np.array([f.scaling(s.intercepts()) for f, s in zip(formulations, found, strict=True)])
     units = model.statistics["unit"]
     errors = np.abs(wanted[:, 1] * wanted[:, 0] - model.expansion.intercept * units)
     checks = {

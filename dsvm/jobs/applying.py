@@ -24,7 +24,8 @@ from dsvm.jobs.run_folder import MODEL
 from dsvm.model.file import read_model
 from dsvm.model.model import Model
 from dsvm.planner.streaming import plan_stream
-from dsvm.runtime.executor import Executor, Task
+from dsvm.runtime.executor import Executor
+from dsvm.runtime.tasks import Ref, task
 
 if TYPE_CHECKING:
     from dsvm.estimators.base import KernelMachine
@@ -108,11 +109,8 @@ def for_workers(model: Model, client: Workforce) -> Model:
     return sendable(model, client)
 
 
-def _itself(model: Model) -> Model:
-    return model
-
-
-def _apply(interpret: Interpret[Result], model: Model, piece: Piece) -> Result:
+def _apply(interpret: Interpret[Result], shared: Ref[Model], piece: Piece) -> Result:
+    model = shared.get()
     block = piece.load()
     return interpret(model, model.values(block.X), block.y)
 
@@ -122,11 +120,12 @@ def stream(
 ) -> Iterator[tuple[Piece, Result]]:
     """Each piece with its result, in order. Only a few pieces' results exist at a time."""
     executor.check_paths(source.paths)
-    plan = plan_stream(executor.memory()[0], executor.slots, source.n_features, len(model.expansion.intercept))
+    machines = executor.machines
+    plan = plan_stream(machines.task_bytes, machines.threads, source.n_features, len(model.expansion.intercept))
     pieces = source.pieces(plan.piece_bytes)
-    (shared,) = executor.start([Task("model", _itself, (model,))])
+    shared = executor.share(model)
     for first in range(0, len(pieces), plan.pieces_at_once):
         progress.phase("predicting", first, len(pieces))
         batch = pieces[first : first + plan.pieces_at_once]
-        results = executor.run([Task("predict", _apply, (interpret, shared, piece)) for piece in batch])
+        results = executor.run([task("predict", _apply, interpret, shared, piece) for piece in batch])
         yield from zip(batch, results, strict=True)

@@ -17,8 +17,8 @@ from dsvm.jobs.inputs import read_training
 from dsvm.jobs.progress import Progress
 from dsvm.planner import forecast as planner
 from dsvm.planner.forecast import Forecast, RunFacts, Trial
-from dsvm.runtime.cluster import WORKER_BYTES
-from dsvm.runtime.executor import open_executor
+from dsvm.planner.machines import WORKER_BYTES
+from dsvm.runtime.choice import open_executor
 from dsvm.threads import usable_cores
 
 
@@ -56,7 +56,7 @@ def _capacity(settings: Cluster) -> tuple[int, int]:
     """The workers, and the threads in all, that the run would have."""
     if settings.is_external or surrounding_workforce(settings):
         with open_cluster(settings, embed_by_default=False) as connect, open_executor(connect()) as executor:
-            return executor.workers, executor.slots
+            return executor.machines.workers, executor.machines.threads
     size = embedded_size(settings)
     return size.workers, size.workers * size.threads
 

@@ -17,7 +17,7 @@ from dsvm.jobs.supervisor import Supervisor
 from dsvm.jobs.worker import Introduction
 from dsvm.jobs.worker_process import Sighting
 from dsvm.planner.embedded import LOOK_SECONDS, ClusterSize
-from dsvm.runtime.cluster import BATCHING_SECONDS
+from dsvm.planner.machines import BATCHING_SECONDS
 
 NO_HTTP = {"distributed.scheduler.http.routes": ()}  # HTTP has no authentication, so its port serves nothing
 NO_MESSAGE_LOGS = {"distributed.admin.low-level-log-length": 0}  # they keep the last 1,000 messages, arrays and all

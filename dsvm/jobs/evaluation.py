@@ -11,7 +11,7 @@ from dsvm.jobs.metrics import Metrics, metrics_for
 from dsvm.jobs.progress import Progress
 from dsvm.jobs.records import Record, record
 from dsvm.model.model import Model
-from dsvm.runtime.executor import open_executor
+from dsvm.runtime.choice import open_executor
 
 if TYPE_CHECKING:
     from dsvm.estimators.base import KernelMachine

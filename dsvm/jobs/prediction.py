@@ -16,7 +16,7 @@ from dsvm.errors import InputError
 from dsvm.jobs.applying import NewData, OpenModel, for_workers, open_for, stream
 from dsvm.jobs.progress import Progress
 from dsvm.model.model import Model
-from dsvm.runtime.executor import open_executor
+from dsvm.runtime.choice import open_executor
 
 Columns = dict[str, np.ndarray]
 

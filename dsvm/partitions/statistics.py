@@ -1,25 +1,19 @@
 """One pass over the data for everything that is needed before it is partitioned."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dsvm.data.blocks import MOST_CLASSES, Block, matrix_bytes
 from dsvm.data.moments import Moments
 from dsvm.errors import InputError
-from dsvm.jit import compiled, reordered
+from dsvm.jit import reordered
+from dsvm.partitions.digest import digest, scrambled
+from dsvm.planner import partitions as planner
 from dsvm.threads import team
 
-SAMPLE_ROWS, SAMPLE_BYTES = 2048, 8e6
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-def scrambled(ids: np.ndarray) -> np.ndarray:
-    """A fixed, evenly spread number in [0, 1) for each id."""
-    return (ids.astype(np.uint64) * _GOLDEN >> np.uint64(11)) * 2.0**-53
+LARGEST_VALUE = 1e140  # whose squares can still be added up in float64
 
 
 @reordered
@@ -29,37 +23,6 @@ def _sums(values: np.ndarray, origin: float) -> tuple[float, float]:
         total += values[i] - origin
         squares += (values[i] - origin) ** 2
     return total, squares
-
-
-@compiled
-def _digest(words: np.ndarray, indptr: np.ndarray, ids: np.ndarray) -> np.uint64:
-    total = np.uint64(0)
-    for i in range(len(ids)):
-        state = np.uint64(ids[i] + 1) * _GOLDEN
-        for k in range(indptr[i], indptr[i + 1]):
-            state = (state ^ (state >> np.uint64(29)) ^ words[k]) * _GOLDEN
-        total += (state ^ (state >> np.uint64(32))) * _GOLDEN
-    return total
-
-
-def digest(block: Block) -> int:
-    """A sum of row hashes, so that it does not depend on how the rows are cut into blocks."""
-    y = block.y
-    if y is not None and y.dtype.kind in "OUS":
-        names, codes = np.unique(y, return_inverse=True)
-        y = np.array([int(hashlib.sha256(str(name).encode()).hexdigest()[:15], 16) for name in names], np.int64)[codes]
-    X, total = block.X, 0
-    parts = [(X, None)] if isinstance(X, np.ndarray) else [(X.data, X.indptr), (X.indices, X.indptr)]
-    for k, (values, indptr) in enumerate([*parts, (y, None), (block.weight, None)]):
-        if values is not None and len(block):
-            values = np.ascontiguousarray(values, None if values.dtype.kind == "f" else np.int64)
-            words = values.reshape(-1).view(np.uint32 if values.itemsize > 2 else np.uint16)
-            per = len(words) // max(values.size, 1)
-            bounds = (
-                np.arange(len(block) + 1) * (len(words) // len(block)) if indptr is None else indptr * np.int64(per)
-            )
-            total += (2 * k + 1) * int(_digest(words, bounds, block.ids))
-    return total
 
 
 def moments_of(values: np.ndarray) -> Moments[float]:
@@ -81,8 +44,11 @@ class Tally:
 
     @classmethod
     def of(cls, y: np.ndarray | None, weight: np.ndarray | None, n: int, classify: bool) -> "Tally":
-        if weight is not None and not (kept := weight > 0).all():
-            y, weight, n = None if y is None else y[kept], weight[kept], int(kept.sum())
+        if weight is not None and not (weight > 0).all():
+            is_kept = weight > 0
+            y = None if y is None else y[is_kept]
+            weight = weight[is_kept]
+            n = len(weight)
         heaviest = 1.0 if weight is None else float(weight.max(initial=0))
         if y is None or not classify:
             moments = moments_of(np.empty(0) if y is None else np.array(y, float))
@@ -125,16 +91,18 @@ class DataStatistics:
     @classmethod
     def of(cls, block: Block, n_rows: int, classify: bool, hashed: bool) -> "DataStatistics":
         """Count one block of a data set that has about `n_rows` in all."""
-        X, n = block.X, len(block)
+        X = block.X
+        n = len(block)
         values = X.reshape(-1) if isinstance(X, np.ndarray) else X.data
-        parts = team().map(lambda i: moments_of(values[i : i + (1 << 20)]), range(0, len(values), 1 << 20))
+        step = planner.SUMMED_CELLS
+        parts = team().map(lambda i: moments_of(values[i : i + step]), range(0, len(values), step))
         entries = sum(parts, Moments(n * X.shape[1] - len(values), 0.0, 0.0))
         if not np.isfinite(entries.squares):
             _refuse(block, values)
         for name, column in (("y", None if classify else block.y), ("sample_weight", block.weight)):
             if column is not None and (column.dtype.kind not in "biuf" or not np.isfinite(column).all()):
                 raise InputError(f"Input {name} contains NaN, infinity or text")
-        share = min(SAMPLE_ROWS, max(SAMPLE_BYTES * n / max(matrix_bytes(X), 1), 16)) / n_rows
+        share = planner.sample_rows(matrix_bytes(X) / max(n, 1)) / n_rows
         sample = block if share >= 1 else block.take((scrambled(block.ids) < share).nonzero()[0])
         tally = Tally.of(block.y, block.weight, n, classify)
         return cls(n, matrix_bytes(X), entries, tally, sample, digest(block) if hashed else 0)
@@ -151,8 +119,8 @@ class DataStatistics:
         )
 
 
-def _refuse(block: Block, values: Any) -> None:
-    at = int(np.argmax(~(np.abs(values) < 1e140)))
+def _refuse(block: Block, values: np.ndarray) -> None:
+    at = int(np.argmax(~(np.abs(values) < LARGEST_VALUE)))
     row = at // block.X.shape[1] if isinstance(block.X, np.ndarray) else block.X.indptr.searchsorted(at, "right") - 1
     what = "NaN" if np.isnan(values[at]) else "infinity or a value too large for float64"
     raise InputError(f"Input X contains {what}, in row {block.ids[row]}")

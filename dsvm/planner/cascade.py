@@ -1,49 +1,77 @@
-"""How large partitions, nodes and messages may be, from the memory that the workers have."""
+"""How far each stage of the cascade solves, and on how many variables."""
 
-from dataclasses import dataclass
+import math
 
-VARIABLE_BYTES = 400  # a row's variables and the solver's temporaries
-SOLVER_BYTES = 9e6  # a working set's Gram matrix, and the tiles
-LEAF_ROWS = 4096  # a problem up to this size is one node
-ROOT_ROWS = 16384
-LARGEST_MESSAGE = 64e6
-CACHE_SHARE = 1 / 3  # of a task's memory, for kernel values
+from dsvm.planner.partitions import LEAF_ROWS
+
+ROOT_ROWS = 16384  # a larger root holds up the other workers for longer than it saves rounds
+LEAST_ROOT_ROWS = 16
+ROOT_SHARE = 1 / 2  # of a task's memory; the rest is for its cache and its inputs
+TASK_SECONDS = 30  # a longer solve hands back what it has, so that it can be checkpointed
+MOST_KEPT_VARIABLES = 600_000  # that one process keeps between tasks, to save making them again
+
+LOOSE = 0.15  # a node of the tree stops at this share of its gap at β = 0: the next merge undoes further digits
+TARGET_SPREAD = 4  # standard deviations of the targets that count as that gap, so that outliers do not
+STEPS_PER_ROW, LEAF_STEPS = 200, 100_000  # a node of the tree only has to come near
+
+# Which variables the rounds take. The next sweep finds any others that still matter.
+NEWCOMERS, NEWCOMERS_SHARE = 2048, 1 / 2  # the worst violators at zero: so many, and this share of the support
+PARTITION_NEWCOMERS = 16  # more for each partition, since violators are not spread evenly
+NEAR_SHARE, NEAR_TOLERANCES = 0.3, 90  # of the gap, and at most: rows just short of a violation usually save a sweep
+
+# Of the gap, between two sweeps. The cheaper the digits are beside a sweep, the more of them are solved.
+ROUNDS_REDUCTION, ROOT_REDUCTION, CHEAP_REDUCTION = 0.1, 0.03, 0.0005
+CHEAP_SHARE = 1 / 3  # of the rows, up to which a root is cheap
+LAST_GOAL = 5  # times the final goal: any nearer, and another sweep would cost more than finishing now
+
+STEP_REDUCTION = 0.1  # of the gap, in one feedback or root solve: the next one changes their gradient anyway
+STEP_GOAL = 1 / 2  # of the rounds' goal, since the parts' gaps add up
+KEPT_FREE = 1 / 2  # of the root may go to the variables that the last root left free
+RUNS = 4  # of neighbours, that make a feedback leaf
+DISAGREEMENT = 0.1  # of the gap between the leaves' intercepts, above which a leaf's runs come from anywhere
+MOST_STEP_SIZES = 32  # each is a column of a product
+STEP_SIZE_PASSES, STEP_SIZE_TOL = 20, 1e-3  # a rough step serves as well
+ROUNDED_UP, ROUNDED_GAIN = (0.5, 0.8), 0.6  # steps above these become whole, if that keeps this share of the gain
+
+PROBES = 128  # support vectors that give an intercept when no time is left for a sweep
+GRACE_SHARE, LEAST_GRACE_SECONDS = 1 / 4, 1.0  # of `max_time`, that the last sweep may overrun it
+HELD_OUT_SLACK = 1e-6  # that pruning may drop from a fold's decision values
+FIRST_CHECKPOINT_SECONDS = 0.1
+CHECKPOINT_PAUSE = 30  # times the last write, so that checkpoints cost about 3% of a run
+RADIUS_ROWS, DIAGONAL_ROWS = 256, 16  # give the data's size in feature space, and a typical K(x, x)
+LEAST_FLOAT32_BOUND, LARGEST_FLOAT32_TARGET = 1e-6, 1e6  # beyond these, a step is lost in a float32 gradient's rounding
 
 
-def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
-    """The most that a partition's task holds: its rows as stored, as prepared in float64, and its sources."""
-    return SOLVER_BYTES + rows * (stored_row_bytes + 1.25 * row_bytes + 24 * columns + VARIABLE_BYTES) + source_bytes
+def problem_fits_float32(largest_bound: float, largest_target: float) -> bool:
+    return largest_bound > LEAST_FLOAT32_BOUND and largest_target <= LARGEST_FLOAT32_TARGET
 
 
-@dataclass(frozen=True)
-class Plan:
-    """`memory` is one task's allowance; `row_bytes` is a prepared row in float64."""
+def newcomers(n_support: int, n_partitions: int) -> int:
+    """How many variables at zero each partition may send to the rounds, on each side."""
+    return int(NEWCOMERS + NEWCOMERS_SHARE * n_support) // n_partitions + PARTITION_NEWCOMERS
 
-    memory: float
-    slots: int
-    stored_row_bytes: float
-    row_bytes: float
-    is_one_process: bool = False
 
-    @property
-    def message_bytes(self) -> float:
-        """The rows that a task may receive at once, beside its own. Within one process, nothing is sent."""
-        return min(self.memory / 2.5, LARGEST_MESSAGE * (8 if self.is_one_process else 1))
+def near(gap: float, tol: float) -> float:
+    return min(NEAR_SHARE * gap, NEAR_TOLERANCES * tol)
 
-    @property
-    def root_rows(self) -> int:
-        return int(max(16, min(ROOT_ROWS, self.memory / 2 / (self.row_bytes + VARIABLE_BYTES))))
 
-    def partition_rows(self, columns: int) -> int:
-        fixed, one = (task_bytes(n, self.stored_row_bytes, self.row_bytes, columns, self.message_bytes) for n in (0, 1))
-        return int(max(self.memory - fixed, self.memory / 4) // (one - fixed)) + 1
+def rounds_goal(gap: float, final_goal: float, size: int, n_rows: float, root_rows: int, is_wide: bool) -> float:
+    """The gap at which rounds on `size` variables give way to a sweep of `n_rows`."""
+    if size > root_rows:
+        reduction = ROUNDS_REDUCTION
+    elif is_wide or size <= CHEAP_SHARE * n_rows:
+        reduction = CHEAP_REDUCTION
+    else:
+        reduction = ROOT_REDUCTION
+    return reduction * gap if reduction * gap > LAST_GOAL * final_goal else final_goal
 
-    def leaves(self, largest_problem: int, entry_cycles: float) -> int:
-        """Leaves grow with the square root of the problem: smaller ones are cheaper, but leave more to the rounds.
 
-        There are more if that occupies more workers, for as long as a task outweighs the scheduler's time for it.
-        """
-        if largest_problem <= LEAF_ROWS:
-            return 1
-        busy = min(self.slots, int(largest_problem * min(entry_cycles, 16) / (4 * LEAF_ROWS)))
-        return max(2 ** ((largest_problem // LEAF_ROWS).bit_length() // 2 + 1), busy)
+def feedback_leaves(size: int, root_rows: int, threads: int) -> int:
+    """As few as fit, since smaller leaves need more rounds; then as many more as occupy the threads evenly."""
+    fewest = math.ceil(size / root_rows)
+    even = math.ceil(fewest / threads) * threads
+    return max(fewest, min(even, size // LEAF_ROWS))
+
+
+def grace(max_time: float) -> float:
+    return max(GRACE_SHARE * max_time, LEAST_GRACE_SECONDS) if max_time < math.inf else 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.planner.cascade import VARIABLE_BYTES
+from dsvm.planner.partitions import VARIABLE_BYTES
 
 # The samples.
 FIRST_ROWS = 1000  # a smaller fit is all overhead

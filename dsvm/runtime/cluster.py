@@ -1,60 +1,56 @@
 """The executor on Dask futures.
 
-Every task that leaves its result on a worker is a pure function of rows and of numbers that the driver sent, so Dask
-can recompute it when a worker dies. The results of solves go back to the driver and are never replayed.
+Every call goes through `_surviving`, which is the one answer to a worker that dies, freezes or is paused: forget the
+results that went with it, and try again. `lineage.py` knows how to make those again that are still needed.
 """
 
-import logging
-import math
+import pickle
+import threading
 import time
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import TypeVar, cast
 
 import distributed
+from distributed import Client, Future
 from distributed.worker import thread_state
 
 import dsvm
+from dsvm.data.blocks import Block, Piece
+from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
-from dsvm.runtime.executor import Executor, Lost, Ref, Task, Timing
+from dsvm.planner import machines as planner
+from dsvm.planner.machines import Machines
+from dsvm.runtime import worker
+from dsvm.runtime.executor import Done, Executor
+from dsvm.runtime.lineage import Call, Origin, Placement, Remote, pack, trace
+from dsvm.runtime.tasks import Ready, Ref, Task, task
+from dsvm.runtime.watch import Upset, Watch
 from dsvm.threads import Team, team
 
-logger = logging.getLogger("dsvm")
-WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
-SIDE_BY_SIDE = 4  # drivers that may feed the cluster at once
-BATCHING_SECONDS = 1e-3  # for which Dask may hold a message back. Its default of 10 ms would be paid in every round
-UNLIMITED_BYTES = 4e9  # assumed of a worker that has no memory limit
-_teams: "weakref.WeakKeyDictionary[Team, str]" = weakref.WeakKeyDictionary()  # of the tasks running in this process
+T = TypeVar("T")
 
 
-def active_client() -> Any:
+def active_client() -> Client | None:
     with suppress(ValueError):
         return None if hasattr(thread_state, "execution_state") else distributed.default_client()
+    return None
 
 
-def _perform(token: str, sharers: int, deadline: float, function: Callable[..., Any], *arguments: Any) -> Any:
-    own = Team(max(1, distributed.get_worker().state.nthreads // sharers), deadline - time.time() + time.monotonic())
-    _teams[own] = token
-    with own.working():
-        return function(*arguments)
+def _entrance() -> Callable[..., object]:
+    def enter(order: bytes, phase: str, payload: bytes, inputs: list[object]) -> object:  # travels by value
+        return __import__("dsvm.runtime.worker").runtime.worker.perform(order, phase, payload, inputs)
+
+    return enter
 
 
-def _call_all(calls: list[list[Any]]) -> list[Any]:
-    return team().map(lambda call: call[0](*call[1:]), calls)
-
-
-def _stop(token: str) -> None:
-    for running, owner in list(_teams.items()):
-        if owner == token:
-            running.is_stopped = True
-
-
-def _inspector() -> Callable[..., Any]:
-    def inspect(locations: list[tuple[str, dict[str, Any]]]) -> tuple[str, list[bool]]:  # travels by value
+def _inspector() -> Callable[..., tuple[str, list[bool]]]:
+    def inspect(locations: list[tuple[str, dict[str, object]]]) -> tuple[str, list[bool]]:  # travels by value
         try:
             import dsvm
             from dsvm.data.location import Location
@@ -65,123 +61,222 @@ def _inspector() -> Callable[..., Any]:
     return inspect
 
 
-class ClusterExecutor(Executor):
-    is_local = False
+def _call_all(calls: Sequence[Callable[[], T]]) -> list[T]:
+    return team().map(lambda call: call(), calls)
 
-    def __init__(self, client: Any) -> None:
-        super().__init__(SIDE_BY_SIDE)
-        self.client, self.token, self.deadline, self.began = client, uuid.uuid4().hex[:12], math.inf, time.time()
-        if not client.nthreads():
-            logger.warning("waiting for a worker to join the cluster")
-        self._threads = client.nthreads()
-        if not self._threads:
-            waiting = client.submit(int, key=f"dsvm-wait-{self.token}")  # an adaptive cluster grows only for tasks
-            waiting.result()
-            self._threads = client.nthreads()
+
+class ClusterExecutor(Executor):
+    def __init__(self, client: Client, patience: float) -> None:
+        super().__init__(Team(planner.SIDE_BY_SIDE))
+        self.client = client
+        self._name = uuid.uuid4().hex[:12]
+        self._watch = Watch(client, self.team, time.monotonic() + patience)
+        self._remotes: weakref.WeakSet[Remote[object]] = weakref.WeakSet()
+        self._allowed: list[str] | None = None
+        self._epoch = 0  # of the roster, when lost results were last forgotten
+        self._lock = threading.RLock()  # solves that run side by side share the results
+        self._kernel_entries = 0
         self.check_paths([])
-        client.get_task_stream(start=self.began)  # the scheduler records tasks from the first request on
 
     @contextmanager
     def working(self) -> Iterator["ClusterExecutor"]:
         stream = self.client.scheduler_comm
-        interval, stream.interval = stream.interval, BATCHING_SECONDS
+        interval, stream.interval = stream.interval, planner.BATCHING_SECONDS
         try:
             with self.team.working():
                 yield self
         except BaseException:
             with suppress(Exception):
-                self.client.run(_stop, self.token, on_error="ignore", callback_timeout=3)
+                self._watch.send(partial(self._on_workers, worker.stop, self._name)).result(2 * planner.POLL_SECONDS)
             raise
         finally:
             stream.interval = interval
 
     @property
-    def slots(self) -> int:
-        return max(1, sum(self._threads.values()))
+    def machines(self) -> Machines:
+        self._watch.await_workers()
+        members = self._watch.roster.working.values()
+        return Machines.cluster([(member.memory_limit, member.threads) for member in members] or [(None, 1)])
 
     @property
-    def workers(self) -> int:
-        return max(1, len(self._threads))
-
-    def memory(self) -> tuple[float, float]:
-        """Dask pauses a worker at 80% of its limit. Running tasks get half of what is left below 70%."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        rooms = [
-            (max(0.7 * (w["memory_limit"] or UNLIMITED_BYTES) - WORKER_BYTES, 40e6), w["nthreads"]) for w in workers
-        ]
-        rooms = rooms or [(UNLIMITED_BYTES / 2, 1)]
-        return min(room / 2 / threads for room, threads in rooms), sum(room / 2 for room, _ in rooms)
+    def kernel_entries(self) -> int:
+        return self._kernel_entries
 
     def set_deadline(self, deadline: float) -> None:
-        self.deadline = deadline
+        super().set_deadline(deadline)
+        if deadline < float("inf"):
+            self._watch.roster.deadline = deadline
 
-    def check_paths(self, locations: Sequence[Any]) -> None:
-        replies = self.client.run(_inspector(), [(place.url, place.options) for place in locations], on_error="return")
-        for worker, reply in replies.items():
-            if isinstance(reply, Exception):  # the worker has just left
-                continue
-            if reply[0] != dsvm.__version__:
-                raise InputError(f"dsvm is {dsvm.__version__} here but {reply[0]} on worker {worker}")
-            for place, seen in zip(locations, reply[1], strict=True):
-                if not seen:
-                    raise InputError(f"worker {worker} cannot see {place}: use a shared file system or object storage")
+    def run(self, tasks: Sequence[Task[T]], done: Done[T] | None = None, spread: bool = False) -> list[T]:
+        if len(tasks) > 1 and not done and self.machines.workers == 1:  # there is nothing for the scheduler to decide
+            return self.run([task(tasks[0].phase, _call_all, [each.call for each in tasks])])[0]
+        calls = [pack(each) for each in tasks]
+        results: dict[int, T] = {}
 
-    def start(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Ref]:
-        batch = next(self.batches)
-        self.team.check()
-        drivers = self.team.size - self.team.idle
-        settings = self.token, -(-len(tasks) * drivers // self.workers), self.deadline
-        seats, futures = sorted((k, w) for w, threads in self._threads.items() for k in range(threads)), []
+        def attempt() -> None:
+            left = [i for i in range(len(calls)) if i not in results]
+            with self._lock:
+                epoch = self._epoch
+                inputs = self._futures([origin for i in left for origin in calls[i].inputs])
+                futures = dict(zip(left, self._submit([calls[i] for i in left], inputs, True, spread), strict=True))
+            groups = [[i] for i in left] if done else [left]
+
+            def receive(group: int, replies: list[worker.Reply]) -> None:
+                for i, reply in zip(groups[group], replies, strict=True):
+                    results[i] = cast(T, self._open(reply))
+                    if done:
+                        done(i, results[i])
+
+            gather = partial(self.client.gather, asynchronous=True)
+            self._watch.await_all([partial(gather, [futures[i] for i in group]) for group in groups], epoch, receive)
+
+        if tasks:
+            self._surviving(attempt)
+        return [results[i] for i in range(len(tasks))]
+
+    def start(self, tasks: Sequence[Task[T]], spread: bool = False) -> list[Ref[T]]:
+        calls = [pack(each) for each in tasks]
+        remotes = [Remote[T](call) for call in calls]
+
+        def attempt() -> None:
+            with self._lock:
+                inputs = self._futures([origin for call in calls for origin in call.inputs])
+                for remote, future in zip(remotes, self._submit(calls, inputs, False, spread), strict=True):
+                    self._keep(remote.origin, future)
+
+        if tasks:
+            self._surviving(attempt)
+        return [*remotes]
+
+    def wait(self, refs: Sequence[Ref[object]]) -> None:
+        async def finished(futures: list[Future]) -> None:
+            with self.client.as_current():
+                await distributed.wait(futures)
+            await self.client.gather([future for future in futures if future.status == "error"], asynchronous=True)
+
+        def attempt() -> None:
+            with self._lock:
+                epoch = self._epoch
+                futures = self._futures([ref.origin for ref in refs if isinstance(ref, Remote)])
+            self._watch.await_all([partial(finished, list(futures.values()))], epoch, lambda *_: None)
+
+        self._surviving(attempt)
+
+    def place(self, makers: Sequence[Callable[[], T]]) -> list[Ref[T]]:
+        """Each is sent when a task first needs it."""
+        return [Remote[T](Placement(make, seat)) for seat, make in enumerate(makers)]
+
+    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
+        """The cluster computes a Dask collection's pieces itself."""
+        return [Remote[Block](piece.delayed) if hasattr(piece, "delayed") else Ready(piece) for piece in pieces]
+
+    def check_paths(self, locations: Sequence[Location]) -> None:
+        def judge(_: int, replies: dict[str, tuple[str, list[bool]] | Exception]) -> None:
+            for address, reply in replies.items():
+                if isinstance(reply, Exception):  # the worker has just left
+                    continue
+                version, is_seen = reply
+                if version != dsvm.__version__:
+                    raise InputError(f"dsvm is {dsvm.__version__} here but {version} on worker {address}")
+                if not all(is_seen):
+                    place = locations[is_seen.index(False)]
+                    raise InputError(f"worker {address} cannot see {place}: use a shared file system or object storage")
+
+        def attempt() -> None:
+            self._watch.await_workers()
+            request = partial(self._on_workers, _inspector(), [(place.url, place.options) for place in locations])
+            self._watch.await_all([request], self._epoch, judge)
+
+        self._surviving(attempt)
+
+    def _surviving(self, attempt: Callable[[], None]) -> None:
+        for upsets in range(planner.MOST_UPSETS):
+            self.team.check()
+            self._watch.look(at_once=upsets > 0)
+            if upsets or self._epoch != self._watch.roster.epoch:
+                self._forget_lost()
+            with suppress(Upset, CancelledError):
+                return attempt()
+            time.sleep(upsets * planner.POLL_SECONDS / 2)
+        raise RunError("workers keep leaving, or one has taken with it some input that had been scattered to it")
+
+    def _forget_lost(self) -> None:
+        """Keep the results that lie on working workers alone. A copy elsewhere might be the one that Dask asks for."""
+        with self._lock:
+            self._epoch = self._watch.roster.epoch
+            self._allowed = self._watch.roster.allowed
+            keys = [remote.future.key for remote in self._remotes if remote.future is not None]
+            holders = self._watch.ask_scheduler(lambda: self.client.scheduler.who_has(keys=keys))
+            for remote in self._remotes:
+                if remote.future is not None:
+                    places = set(holders.get(remote.future.key, ()))
+                    if remote.future.cancelled() or not places or places - self._watch.roster.working.keys():
+                        remote.future = None
+
+    def _futures(self, wanted: Sequence[Origin]) -> dict[Origin, Future]:
+        """Submit whatever they lack. Results that are needed only on the way last as long as the tasks that do."""
+        futures, lacking = trace(wanted)
+        collections = [origin for origin in lacking if not isinstance(origin.recipe, Call | Placement)]
+        if collections:  # in one graph, so that what the pieces have in common is computed once
+            computed = self.client.compute([origin.recipe for origin in collections], workers=self._allowed)
+            futures.update(zip(collections, computed, strict=True))
+        for origin in lacking:
+            if isinstance(origin.recipe, Call):
+                [futures[origin]] = self._submit([origin.recipe], futures, is_gathered=False, spread=False)
+            elif isinstance(origin.recipe, Placement):
+                futures[origin] = self._scatter(origin.recipe)
+            self._keep(origin, futures[origin])
+        return {origin: futures[origin] for origin in wanted}
+
+    def _keep(self, origin: Origin, future: Future) -> None:
+        remote = origin.holder()
+        if remote is not None:
+            remote.future = future
+            self._remotes.add(remote)
+
+    def _submit(
+        self, calls: Sequence[Call], inputs: dict[Origin, Future], is_gathered: bool, spread: bool
+    ) -> list[Future]:
+        batch = next(self._batches)
+        members = self._watch.roster.working
+        solves = self.team.size - self.team.idle
+        sharers = -(-len(calls) * solves // max(len(members), 1))
+        order = pickle.dumps(
+            worker.Order(self._name, batch, sharers, time.monotonic(), self.team.deadline, is_gathered)
+        )
+        keys = [(f"dsvm-{call.phase}-{self._name}", batch, i) for i, call in enumerate(calls)]
+        arguments = [(order, call.phase, call.payload, [inputs[origin] for origin in call.inputs]) for call in calls]
+        seats = [
+            address for _, address in sorted((k, a) for a, member in members.items() for k in range(member.threads))
+        ]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            for i, (phase, function, arguments, spread) in enumerate(tasks):
-                options: dict[str, Any] = {"key": (f"dsvm-{phase}-{self.token}", batch, i)}
-                if spread and len(tasks) > 1 and seats:
-                    options |= {"workers": [seats[i % len(seats)][1]], "allow_other_workers": True}
-                futures.append(self.client.submit(_perform, *settings, function, *arguments, **options))
-        return futures
+            if not spread or len(calls) == 1 or len(members) < 2 or self._allowed is not None:
+                columns = zip(*arguments, strict=True)
+                return self.client.map(_entrance(), *columns, key=keys, pure=False, workers=self._allowed)
+            submit = partial(self.client.submit, _entrance(), pure=False, allow_other_workers=True)
+            return [submit(*arguments[i], key=key, workers=[seats[i % len(seats)]]) for i, key in enumerate(keys)]
 
-    def run(self, tasks: Sequence[Task], done: Callable[[int, Any], None] | None = None) -> list[Any]:
-        if len(tasks) > 1 and self.workers == 1 and not done:  # there is nothing for the scheduler to decide
-            calls = [[task.function, *task.arguments] for task in tasks]
-            return self.run([Task(tasks[0].phase, _call_all, (calls,))])[0]
-        futures = self.start(tasks)
-        with self._explained():
-            if done:
-                self._threads = self.client.nthreads() or self._threads
-                order = {future.key: i for i, future in enumerate(futures)}
-                for future in distributed.as_completed(futures, loop=self.client.loop):
-                    done(order[future.key], future.result())
-            return self.client.gather(futures)
+    def _scatter(self, placement: Placement) -> Future:
+        async def scatter(value: object, address: str) -> list[Future]:
+            try:
+                return await self.client.scatter([value], [address], hash=False, timeout=1, asynchronous=True)
+            except (OSError, KeyError) as error:  # the worker has just left
+                raise Upset from error
 
-    def wait(self, refs: Sequence[Ref]) -> None:
-        with self._explained(), self.client.as_current():
-            distributed.wait(refs)
-            self.client.gather([ref for ref in refs if ref.status == "error"])
-        self._threads = self.client.nthreads() or self._threads
+        self._watch.await_workers()
+        addresses = sorted(self._watch.roster.working)
+        request = partial(scatter, placement.make(), addresses[placement.seat % len(addresses)])
+        futures: list[Future] = []
+        self._watch.await_all([request], self._epoch, lambda _, found: futures.extend(found))
+        return futures[0]
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except distributed.KilledWorker as error:
-            raise RunError(f"workers died repeatedly on the task {error.task}; they may need more memory") from None
-        except CancelledError as error:
-            if self.client.status != "running" or "scheduler" in str(getattr(error, "reason", "")):
-                raise RunError("the connection to the scheduler was lost") from None
-            raise Lost from error
+    def _on_workers(self, function: Callable[..., T], *arguments: object) -> Awaitable[dict[str, T | Exception]]:
+        workers = list(self._watch.roster.working)
+        return self.client._run(function, *arguments, workers=workers, on_error="return")
 
-    def place(self, make: Callable[[], Any]) -> Ref:
-        return self.client.scatter([make()], hash=False)[0]
-
-    def adopt(self, piece: Any) -> Ref:
-        return self.client.compute(piece.delayed) if hasattr(piece, "delayed") else piece
-
-    def timings(self) -> list[Timing]:
-        found = []
-        for record in self.client.get_task_stream(start=self.began - 60):
-            key = record["key"]
-            if isinstance(key, tuple | list) and str(key[0]).endswith(self.token):
-                seconds = sum(s["stop"] - s["start"] for s in record["startstops"] if s["action"] == "compute")
-                found.append(Timing(key[0].split("-")[1], key[1], record["worker"], seconds, record.get("nbytes") or 0))
-        return found
+    def _open(self, reply: worker.Reply) -> object:
+        with self._lock:
+            self.timings += reply.timings
+            self._kernel_entries += reply.kernel_entries
+        return reply.value

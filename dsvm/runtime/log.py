@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 
 class Status(NamedTuple):
@@ -21,11 +21,23 @@ class Status(NamedTuple):
     total: int = 0
 
     def __str__(self) -> str:
-        parts = [f"{self.seconds:7.1f} s", self.phase + (f" {self.done}/{self.total}" if self.total else "")]
-        parts += [f"round {self.round}"] * bool(self.round) + [f"{self.n_support:,} support vectors"] * bool(
-            self.n_support
-        )
-        return "  ".join(parts + [f"KKT gap {self.kkt_gap:.3g}"] * math.isfinite(self.kkt_gap))
+        parts = [f"{self.seconds:7.1f} s", f"{self.phase} {self.done}/{self.total}" if self.total else self.phase]
+        if self.round:
+            parts.append(f"round {self.round}")
+        if self.n_support:
+            parts.append(f"{self.n_support:,} support vectors")
+        if math.isfinite(self.kkt_gap):
+            parts.append(f"KKT gap {self.kkt_gap:.3g}")
+        return "  ".join(parts)
+
+
+class News(TypedDict, total=False):
+    """The fields of a `Status` that last until they are reported anew."""
+
+    round: int
+    n_support: int
+    kkt_gap: float
+    objective: float
 
 
 class TreeNode(NamedTuple):
@@ -47,11 +59,13 @@ class RunLog:
     began: float = field(default_factory=time.time)
     label: str = ""
 
-    def report(self, phase: str, done: int = 0, total: int = 0, **changes: Any) -> None:
+    def report(self, phase: str | None, done: int = 0, total: int = 0, **news: Unpack[News]) -> None:
+        """A `phase` of None is the present one."""
+        phase = self.status.phase if phase is None else self.label + phase
         self.status = self.status._replace(
-            phase=self.label + phase, seconds=time.time() - self.began, done=done, total=total, **changes
+            phase=phase, seconds=time.time() - self.began, done=done, total=total, **news
         )
-        if "objective" in changes:
+        if "objective" in news:
             self.history.append(self.status)
         if self.listener:
             self.listener(self.status)
@@ -60,13 +74,15 @@ class RunLog:
     def aside(self, label: str) -> Iterator[None]:
         """Solves that are not the model's own, such as folds: their phases carry `label`, and they leave no record."""
         kept = self.status, self.history, self.tree, self.label
-        self.history, self.tree, self.label = [], [], f"{label}: "
+        self.history = []
+        self.tree = []
+        self.label += f"{label}: "
         try:
             yield
         finally:
             self.status, self.history, self.tree, self.label = kept
 
-    def counting(self, phase: str, total: int) -> Callable[[int, Any], None]:
+    def counting(self, phase: str, total: int) -> Callable[[int, object], None]:
         """A `done` callback for an executor."""
         self.report(phase, 0, total)
         return lambda *_: self.report(phase, self.status.done + 1, total)

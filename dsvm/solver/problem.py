@@ -16,7 +16,7 @@ class Labels(NamedTuple):
     y: np.ndarray  # float64: a target, or a class's number
     weight: np.ndarray
     role: np.ndarray  # with three or more classes the class, otherwise 0; rows of one role share their problems
-    first: int  # the position of the first row
+    position: np.ndarray  # ascending
 
 
 class Terms(NamedTuple):
@@ -155,7 +155,7 @@ class Problem:
         v = Variables(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int8), *np.zeros((6, n)))
         for side, terms in enumerate(sides):
             at = slice(side, None, len(sides))
-            v.key[at] = 2 * rows + (2 * labels.first + side)
+            v.key[at] = 2 * labels.position[rows] + side
             v.name[at] = 2 * labels.ids[rows] + side
             v.target[at], v.low[at], v.high[at], v.group[at], v.ridge[at] = terms
         v.gradient[:] = v.target

@@ -140,7 +140,7 @@ def test_workers_must_match_and_see_the_data(client, monkeypatch, tmp_path):
     from dsvm.runtime.cluster import ClusterExecutor
 
     with pytest.raises(dsvm.InputError, match="cannot see"):
-        ClusterExecutor(client).check_paths([Location.of(tmp_path / "elsewhere")])
+        ClusterExecutor(client, patience=60).check_paths([Location.of(tmp_path / "elsewhere")])
     monkeypatch.setattr(dsvm, "__version__", "0.0.1")
     with pytest.raises(dsvm.InputError, match="0.0.1 here"):
         dsvm.SVC().fit(X, y, client=client)

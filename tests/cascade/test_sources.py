@@ -12,6 +12,7 @@ from oracle import binary_kkt, blobs
 
 import dsvm
 from dsvm.cascade import sweep
+from dsvm.cascade.batch import Batch
 from dsvm.data.block_files import write_block
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
@@ -19,9 +20,10 @@ from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.partition import Stored
-from dsvm.planner.cascade import Plan, task_bytes
-from dsvm.runtime import executor
-from dsvm.runtime.executor import Executor
+from dsvm.planner.machines import Machines
+from dsvm.planner.partitions import leaves, task_bytes
+from dsvm.runtime import local
+from dsvm.runtime.tasks import Ready
 from dsvm.solver.problem import CSvc, Problem
 
 X, y = blobs(3000, 6, spread=0.6)
@@ -60,9 +62,9 @@ def test_lazy_containers(kind, partitioning, where, store, client, optimum):
 
 @pytest.mark.parametrize("where", ["threads", "cluster"])
 def test_little_memory_means_blocks_everywhere(where, store, client, optimum, monkeypatch, tmp_path):
-    for kind in (Executor, dsvm.runtime.cluster.ClusterExecutor):
-        monkeypatch.setattr(kind, "memory", lambda _: (8e5, 1e5))
-    monkeypatch.setattr("dsvm.planner.cascade.LARGEST_MESSAGE", 3e4)
+    monkeypatch.setattr(Machines, "local", lambda *_: Machines(1, 2, 8e5, 1e5, is_local=True))
+    monkeypatch.setattr(Machines, "cluster", lambda *_: Machines(2, 2, 8e5, 1e5, is_local=False))
+    monkeypatch.setattr("dsvm.planner.partitions.MESSAGE_SHARE", 0.04)
     monkeypatch.setattr("dsvm.estimators.support.MOST_HELD_VECTOR_BYTES", 1000)
     model = dsvm.SVC().fit(*store, client=client if where == "cluster" else False)
     assert max(model.run_.partitions) < 500 and not isinstance(model.model_.expansion.blocks[0], Block)
@@ -89,8 +91,8 @@ def test_a_lone_worker_gets_a_batch_as_one_task(store, optimum):
 @pytest.mark.parametrize(("limit", "is_bound"), [("max\n", False), ("123000000\n", True)])
 def test_a_container_limits_the_memory_in_process(limit, is_bound, tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(limit)
-    monkeypatch.setattr(executor, "CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
-    assert executor._local_memory.__wrapped__() == (123e6 if is_bound else psutil.virtual_memory().total)
+    monkeypatch.setattr(local, "CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
+    assert local.local_memory.__wrapped__() == (123e6 if is_bound else psutil.virtual_memory().total)
 
 
 def test_a_named_work_dir_is_reused(store, tmp_path):
@@ -118,7 +120,8 @@ def test_a_task_stays_within_its_projection(tmp_path):
     write_block(place := Location.of(tmp_path / "0"), Block(rows.astype(np.float32), everything, labels))
     backend, some = backend_for(kernel, rows[:500]), everything[:2000].copy()
     message = backend.prepare(rows, some, some, np.float64), Weights.of(some, np.ones(2000))
-    arguments = Stored(place, np.arange(2), 0), sweep.Batch(backend, [Problem(CSvc(0, 1, 1))]), None, message
+    site = sweep.Site(Ready(Stored(place, np.arange(2), 0)), Batch(backend, [Problem(CSvc(0, 1, 1))]), None, {})
+    arguments = site, Ready(message)
     sweep.sweep(*arguments, np.float64, 0)
     tracemalloc.start()
     sweep.sweep(*arguments, np.float64, 0)
@@ -128,6 +131,5 @@ def test_a_task_stays_within_its_projection(tmp_path):
 
 
 def test_idle_workers_get_partitions_only_if_the_tasks_are_worth_scheduling():
-    few, many = (Plan(1e9, slots, 100, 100) for slots in (2, 256))
-    assert many.leaves(4000, 20) == 1 and many.leaves(50_000, 1) == few.leaves(50_000, 1)
-    assert many.leaves(50_000, 20) > 4 * few.leaves(50_000, 20) and many.leaves(10_000_000, 1) == 256
+    assert leaves(4000, 20, 256) == 1 and leaves(50_000, 1, 256) == leaves(50_000, 1, 2)
+    assert leaves(50_000, 20, 256) > 4 * leaves(50_000, 20, 2) and leaves(10_000_000, 1, 256) == 256

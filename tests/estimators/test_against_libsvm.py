@@ -6,7 +6,7 @@ from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
 import dsvm
-from dsvm.cascade import driver
+from dsvm.cascade import loop
 from dsvm.data.blocks import Block
 from dsvm.estimators.containers import as_matrix
 from dsvm.estimators.verify import verify
@@ -138,7 +138,7 @@ def test_infeasible_nu_names_the_largest_that_works():
 @pytest.fixture
 def caches(monkeypatch):
     """Small caps make a thousand wide rows enough for a cache. Lists the back ends that got one."""
-    monkeypatch.setattr("dsvm.partitions.layout.LEAF_ROWS", 100)
+    monkeypatch.setattr("dsvm.planner.partitions.LEAF_ROWS", 100)
     monkeypatch.setattr("dsvm.planner.solver.BLOCK", 48)
     monkeypatch.setattr("dsvm.solver.growth.FEW", 16)
     found, caching = [], CachedBackend.around
@@ -177,11 +177,11 @@ def test_rows_on_a_grid_and_one_that_the_sample_missed(levels, stray, where, cli
     X, y = blobs(700, 160, spread=0.2)
     X = np.clip(np.round((X / 6 + 0.5) * (levels - 1)), 0, levels - 1) / (levels - 1)
     X[333, :40] += 0.777 * stray
-    preparations, solve = [], driver.solve
+    preparations, solve = [], loop.solve
     monkeypatch.setattr(
-        driver,
+        loop,
         "solve",
-        lambda state, start: preparations.append(state.batch.backend.preparation) or solve(state, start),
+        lambda state: preparations.append(state.batch.backend.preparation) or solve(state),
     )
     learn = Preparation.learn
     monkeypatch.setattr(Preparation, "learn", lambda kernel, sample, *more: learn(kernel, sample[:300], *more))

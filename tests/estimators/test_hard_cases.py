@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import dsvm
-from dsvm.cascade.sweep import Batch
+from dsvm.cascade.batch import Batch
 from dsvm.model.pairwise import class_scores
 
 

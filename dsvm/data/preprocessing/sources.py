@@ -138,12 +138,13 @@ class RecipeSource(ABC, Generic[Raw]):
         classes, codes = np.unique(y, return_inverse=True)
         return Strata(ids, codes, [name if isinstance(name, str) else spelt(name) for name in classes.tolist()])
 
-    def load(self, span: Span) -> Block:
-        rows = self.raw(span)
+    def load(self, span: Span, with_rows: bool = True) -> Block:
+        rows = self.raw(span, with_rows)
         y = rows.y
         if y is not None and self.recipe.task == "regression":
             y = (y.astype(np.float64) - self.recipe.target_shift) / self.recipe.target_spread
-        return Block(self._encode(rows), rows.place.ids, y, rows.weight)
+        X = self._encode(rows) if with_rows else np.empty((len(rows.place.ids), 0))
+        return Block(X, rows.place.ids, y, rows.weight)
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,13 @@ class RecipePiece(Generic[Raw]):
 
     def load(self) -> Block:
         return self.source.load(self.span)
+
+    def labels(self) -> Block:
+        return self.source.load(self.span, with_rows=False)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return max(array.chunk_bytes for array in self.source.data.arrays)
 
 
 class TableSource(RecipeSource[list[Cells]]):

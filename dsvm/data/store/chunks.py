@@ -1,6 +1,7 @@
 """Reading zarr arrays so that a lost or damaged chunk is an error, and never a run of zeros."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -42,6 +43,11 @@ class Chunked:
     def chunk_shape(self) -> tuple[int, ...]:
         """The shape of what one file holds."""
         return self.array.shards or self.array.chunks
+
+    @property
+    def chunk_bytes(self) -> int:
+        """Of the smallest part that can be decoded."""
+        return math.prod(map(min, self.array.chunks, self.shape)) * self.array.dtype.itemsize
 
     @property
     def grid_shape(self) -> tuple[int, ...]:

@@ -36,6 +36,13 @@ class ZarrPiece:
     def load(self) -> Block:
         return self.matrix.read(self.span)
 
+    def labels(self) -> Block:
+        return self.matrix.read(self.span, with_rows=False)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return max(array.chunk_bytes for array in self.matrix.arrays)
+
 
 class ZarrSource:
     """A `Source` over opened zarr arrays; `y` and `weight` may also be in memory."""

@@ -1,0 +1,81 @@
+"""The outcome of a solve."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dsvm.cascade.gradient import Gradient
+from dsvm.cascade.products import product
+from dsvm.cascade.state import State
+from dsvm.cascade.summary import Summary, certificate_of
+from dsvm.cascade.support import positions_of
+from dsvm.certificate import Certificate
+from dsvm.kernels.rows import Weights
+from dsvm.partitions.shared_rows import SharedRows
+from dsvm.planner.cascade import PROBES
+from dsvm.runtime.tasks import Routine
+from dsvm.solver.variables import Variables
+
+Reason = Literal["", "max_iter", "max_time", "stalled"]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One entry per problem, and the certificate of them all."""
+
+    support: list[Variables]
+    summaries: list[Summary]
+    intercepts: list[np.ndarray]  # of each group
+    steps: np.ndarray
+    certificate: Certificate
+    stop: Reason  # why it has not converged
+    centre: (
+        np.ndarray | None
+    )  # if there is one, the intercepts are those of the linear kernel (a - centre)·(b - centre)
+
+
+def certified(state: State, gradient: Gradient, is_stalled: bool) -> Solution:
+    """From a gradient that the certifier has passed."""
+    batch = state.batch
+    intercepts = [summary.intercepts() for summary in gradient.summaries()]
+    summaries = list(gradient.summarise(dict(enumerate(intercepts))).values())
+    formulations = [problem.formulation for problem in batch.problems]
+    is_definite = batch.backend.kernel.is_definite
+    certificate = certificate_of(summaries, formulations, state.limits.tol, is_definite, state.diagonal)
+    stop: Reason
+    if certificate.converged:
+        stop = ""
+    elif is_stalled or state.allowance(state.limits.tol, len(summaries)):
+        stop = "stalled"
+    else:
+        stop = "max_iter" if state.has_time() else "max_time"
+    return Solution(
+        state.support, summaries, intercepts, np.array(state.steps), certificate, stop, batch.backend.centre
+    )
+
+
+def unmeasured(state: State) -> Solution:
+    """Time ran out before every row could be swept, so nothing is claimed."""
+    state.commit()
+    support = state.support
+    rows = state.partitions.fetch(positions_of(support), state.batch.backend, state.dtype)
+    intercepts = state.partitions.executor.together([_rough_intercepts(state, rows, v) for v in support])
+    summaries = [Summary.unknown()] * len(support)
+    certificate = Certificate(False, math.inf, math.nan, None)
+    centre = state.batch.backend.centre
+    return Solution(support, summaries, intercepts, np.array(state.steps), certificate, "max_time", centre)
+
+
+def _rough_intercepts(state: State, rows: SharedRows, support: Variables) -> Routine[np.ndarray]:
+    """From a few support vectors: the free ones, if there are enough."""
+    is_free = support.is_free()
+    candidates = np.sort(np.argsort(~is_free, kind="stable")[: max(PROBES, int(is_free.sum()))])
+    v = support.take(candidates[:: len(candidates) // PROBES + 1])
+    gradient = v.target - v.ridge * v.beta
+    if v.size:
+        W = Weights.of(support.key >> 1, support.beta)
+        values = yield from product(rows, state.batch.backend, v.key >> 1, W, 1, state.tolerance())
+        gradient -= values[:, 0]
+    return Summary.of(v._replace(gradient=gradient)).intercepts()

@@ -1,0 +1,73 @@
+"""The executor on this process's threads."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from dsvm.data.blocks import Block, Piece
+from dsvm.data.location import Location
+from dsvm.planner.machines import Machines
+from dsvm.runtime.executor import Done, Executor
+from dsvm.runtime.tasks import Ready, Ref, Task, Timing
+from dsvm.threads import Team, usable_cores
+
+T = TypeVar("T")
+CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+@cache
+def local_memory() -> float:
+    """The machine's bytes, or the container's if it has fewer."""
+    import psutil
+
+    limits = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if os.access(path, os.R_OK))
+    return float(min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]))
+
+
+class LocalExecutor(Executor):
+    def __init__(self, threads: int) -> None:
+        super().__init__(Team(threads))
+        self._machines = Machines.local(threads, usable_cores(-1), local_memory())
+
+    @property
+    def machines(self) -> Machines:
+        return self._machines
+
+    @property
+    def kernel_entries(self) -> int:
+        return self.team.entries
+
+    def run(self, tasks: Sequence[Task[T]], done: Done[T] | None = None, spread: bool = False) -> list[T]:
+        batch = next(self._batches)
+        lock = threading.Lock()
+
+        def run_one(i: int) -> T:
+            began = time.perf_counter()
+            result = tasks[i].call()
+            thread = threading.current_thread().name
+            self.timings.append(Timing(tasks[i].phase, batch, thread, time.perf_counter() - began, 0))
+            if done:
+                with lock:
+                    done(i, result)
+            return result
+
+        return self.team.map(run_one, range(len(tasks)))
+
+    def start(self, tasks: Sequence[Task[T]], spread: bool = False) -> list[Ref[T]]:
+        return [Ready(result) for result in self.run(tasks)]
+
+    def wait(self, refs: Sequence[Ref[object]]) -> None:
+        """`start` has computed them."""
+
+    def place(self, makers: Sequence[Callable[[], T]]) -> list[Ref[T]]:
+        return [Ready(make()) for make in makers]
+
+    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
+        return [Ready(piece) for piece in pieces]
+
+    def check_paths(self, locations: Sequence[Location]) -> None:
+        """Tasks see what the driver sees."""
