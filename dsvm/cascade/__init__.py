@@ -11,12 +11,13 @@ from dsvm.partitions.statistics import Tally
 from dsvm.runtime.choice import find_client, open_executor
 from dsvm.runtime.executor import Executor
 from dsvm.runtime.log import Status
-from dsvm.runtime.tasks import task
+from dsvm.runtime.tasks import Ref, task
 
 __all__ = [
     "Executor",
     "Guess",
     "Limits",
+    "Ref",
     "Run",
     "Session",
     "Settings",

@@ -1,7 +1,6 @@
 """What the layers above see of the cascade: partition a data set once, then solve batches of problems on it."""
 
 import copy
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -240,8 +239,7 @@ class Session:
 
 @contextmanager
 def open_session(data: Block | Source, classify: bool, settings: Settings) -> Iterator[Session]:
-    patience = math.inf if settings.max_time is None else settings.max_time
-    with open_executor(settings.client, settings.n_jobs, patience) as executor, ExitStack() as stack:
+    with open_executor(settings.client, settings.n_jobs, settings.max_time) as executor, ExitStack() as stack:
         work = Workspace(settings.work_dir, stack)
         log = RunLog(settings.listener)
         rows = read(executor, data, classify, settings.work_dir is not None, log)

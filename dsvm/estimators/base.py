@@ -124,6 +124,7 @@ class KernelMachine(BaseEstimator):
             partitions=self.partitions,
             by_locality=self.partitioning == "locality",
             cache_bytes=self._cache_bytes,
+            max_time=getattr(self, "max_time", None),
         )
         return Training(given, features, task == "classification", settings, self._copies)
 

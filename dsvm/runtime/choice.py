@@ -28,7 +28,7 @@ def find_client(choice: ClientChoice) -> "Client | None":
 
 @contextmanager
 def open_executor(
-    choice: ClientChoice = None, n_jobs: int | None = None, patience: float = math.inf
+    choice: ClientChoice = None, n_jobs: int | None = None, patience: float | None = None
 ) -> Iterator[Executor]:
     """After `patience` seconds, a cluster that has no working worker is no longer waited for."""
     client = find_client(choice)
@@ -39,5 +39,5 @@ def open_executor(
     else:
         from dsvm.runtime.cluster import ClusterExecutor
 
-        with ClusterExecutor(client, patience).working() as executor:
+        with ClusterExecutor(client, math.inf if patience is None else patience).working() as executor:
             yield executor

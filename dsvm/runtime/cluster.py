@@ -21,7 +21,6 @@ from distributed import Client, Future
 from distributed.worker import thread_state
 
 import dsvm
-from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
 from dsvm.planner import machines as planner
@@ -29,7 +28,7 @@ from dsvm.planner.machines import Machines
 from dsvm.runtime import worker
 from dsvm.runtime.executor import Done, Executor
 from dsvm.runtime.lineage import Call, Origin, Placement, Remote, pack, trace
-from dsvm.runtime.tasks import Ready, Ref, Task, task
+from dsvm.runtime.tasks import Ref, Task, task
 from dsvm.runtime.watch import Upset, Watch
 from dsvm.threads import Team, team
 
@@ -166,9 +165,8 @@ class ClusterExecutor(Executor):
         """Each is sent when a task first needs it."""
         return [Remote[T](Placement(make, seat)) for seat, make in enumerate(makers)]
 
-    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
-        """The cluster computes a Dask collection's pieces itself."""
-        return [Remote[Block](piece.delayed) if hasattr(piece, "delayed") else Ready(piece) for piece in pieces]
+    def borrow(self, future: "Future[T]") -> Ref[T]:
+        return Remote[T](future)
 
     def check_paths(self, locations: Sequence[Location]) -> None:
         def judge(_: int, replies: dict[str, tuple[str, list[bool]] | Exception]) -> None:
@@ -216,15 +214,14 @@ class ClusterExecutor(Executor):
     def _futures(self, wanted: Sequence[Origin]) -> dict[Origin, Future]:
         """Submit whatever they lack. Results that are needed only on the way last as long as the tasks that do."""
         futures, lacking = trace(wanted)
-        collections = [origin for origin in lacking if not isinstance(origin.recipe, Call | Placement)]
-        if collections:  # in one graph, so that what the pieces have in common is computed once
-            computed = self.client.compute([origin.recipe for origin in collections], workers=self._allowed)
-            futures.update(zip(collections, computed, strict=True))
         for origin in lacking:
             if isinstance(origin.recipe, Call):
                 [futures[origin]] = self._submit([origin.recipe], futures, is_gathered=False, spread=False)
             elif isinstance(origin.recipe, Placement):
                 futures[origin] = self._scatter(origin.recipe)
+            else:
+                self._watch.await_holders(origin.recipe)
+                futures[origin] = origin.recipe
             self._keep(origin, futures[origin])
         return {origin: futures[origin] for origin in wanted}
 

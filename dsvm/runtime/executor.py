@@ -3,13 +3,16 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
 from dsvm.planner.machines import Machines
 from dsvm.runtime.tasks import Ready, Ref, Routine, Task, Timing
 from dsvm.threads import Team
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 T = TypeVar("T")
 Done: TypeAlias = Callable[[int, T], None]
@@ -50,8 +53,8 @@ class Executor(ABC):
         """Hand over large values that only the driver can make."""
 
     @abstractmethod
-    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
-        """Make a source's pieces fit to be tasks' arguments."""
+    def borrow(self, future: "Future[T]") -> Ref[T]:
+        """A result that someone else had Dask compute."""
 
     @abstractmethod
     def check_paths(self, locations: Sequence[Location]) -> None:
@@ -60,6 +63,10 @@ class Executor(ABC):
     def share(self, value: T) -> Ref[T]:
         """Send once what many tasks need."""
         return self.start([Task("gather", Ready(value).get)])[0]
+
+    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
+        """A source's pieces as tasks' arguments. The rows of a Dask collection are on the workers already."""
+        return [self.borrow(piece.delayed) if hasattr(piece, "delayed") else Ready(piece) for piece in pieces]
 
     def set_deadline(self, deadline: float) -> None:
         """At this `time.monotonic()`, running tasks raise `OutOfTime`, and so does waiting for them."""

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 import cloudpickle
-from dask.delayed import Delayed
 from distributed import Future
 
 from dsvm.runtime.tasks import Task
@@ -37,7 +36,7 @@ class Placement(NamedTuple):
 class Origin:
     """It does not keep the result on the cluster: only a `Remote` does."""
 
-    recipe: Call | Placement | Delayed
+    recipe: Call | Placement | Future
     serial: int = field(default_factory=lambda: next(_serials))  # inputs have lower ones
     holder: "Callable[[], Remote[object] | None]" = field(init=False)
 
@@ -45,7 +44,7 @@ class Origin:
 class Remote(Generic[T_co]):
     """A reference to a result on a cluster. Its `future` is None until that is submitted, and again once it is lost."""
 
-    def __init__(self, recipe: Call | Placement | Delayed) -> None:
+    def __init__(self, recipe: Call | Placement | Future) -> None:
         self.origin = Origin(recipe)
         self.origin.holder = weakref.ref(self)
         self.future: Future | None = None

@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
 from dsvm.planner.machines import Machines
 from dsvm.runtime.executor import Done, Executor
 from dsvm.runtime.tasks import Ready, Ref, Task, Timing
 from dsvm.threads import Team, usable_cores
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 T = TypeVar("T")
 CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
@@ -66,8 +68,8 @@ class LocalExecutor(Executor):
     def place(self, makers: Sequence[Callable[[], T]]) -> list[Ref[T]]:
         return [Ready(make()) for make in makers]
 
-    def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
-        return [Ready(piece) for piece in pieces]
+    def borrow(self, future: "Future[T]") -> Ref[T]:
+        return Ready(future.result())
 
     def check_paths(self, locations: Sequence[Location]) -> None:
         """Tasks see what the driver sees."""

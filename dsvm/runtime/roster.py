@@ -34,12 +34,19 @@ class Roster:
         self.epoch = 0  # counts the changes after which tasks that were submitted may never run
         self._has_lost_one = False
         self._members: dict[str, Member] = {}
-        self._stalled_seconds = 0.0
+        self._empty_seconds = 0.0
 
     @property
     def allowed(self) -> list[str] | None:
         """The workers to which tasks are confined, while there are others to avoid."""
         return sorted(self.working) if 0 < len(self.working) < len(self._members) else None
+
+    @property
+    def frozen(self) -> set[str]:
+        """A paused worker still hands out what it holds; these do not."""
+        return {
+            address for address in self._members.keys() - self.working.keys() if not self._members[address].is_paused
+        }
 
     def update(self, reports: Mapping[str, Mapping[str, Any]], now: float | None = None) -> None:
         """From the scheduler's description of each worker. Raises once there is no more point in waiting."""
@@ -55,8 +62,9 @@ class Roster:
         if not members and (self._members or is_first):
             logger.warning("waiting for a worker to join the cluster")
         self._replace(members, working)
-        self._stalled_seconds = 0 if working else self._stalled_seconds + elapsed
-        self._check(now)
+        self._empty_seconds = 0 if members else self._empty_seconds + elapsed
+        if not working:
+            self._check_stall()
 
     def _replace(self, members: dict[str, Member], working: dict[str, Member]) -> None:
         """Dask forgets a task that prefers a lost worker, if for a moment no other is running."""
@@ -80,10 +88,17 @@ class Roster:
         idle_seconds = before.idle_seconds + elapsed if before and is_idle else 0.0
         return Member(report["nthreads"], report["memory_limit"], report["last_seen"], idle_seconds, is_paused)
 
-    def _check(self, now: float) -> None:
-        is_late = now > self.deadline and self._stalled_seconds > planner.LATE_STALL_SECONDS
-        if self._members and (is_late or self._stalled_seconds > planner.STALL_SECONDS):
-            address, member = next(iter(self._members.items()))
-            raise RunError(f"no worker can run tasks: {address} {member.trouble}")
-        if is_late:
+    def insist_on(self, address: str) -> None:
+        """Raise if a worker that the fit cannot do without has been out for too long."""
+        member = self._members[address]
+        if member.idle_seconds > planner.IDLE_SECONDS + self._patience():
+            raise RunError(f"the fit cannot go on without worker {address}, which {member.trouble}")
+
+    def _patience(self) -> float:
+        return planner.LATE_STALL_SECONDS if self.updated > self.deadline else planner.STALL_SECONDS
+
+    def _check_stall(self) -> None:
+        if self._members:
+            self.insist_on(min(self._members, key=lambda address: self._members[address].idle_seconds))
+        elif self.updated > self.deadline and self._empty_seconds > self._patience():
             raise RunError("max_time has passed, and the cluster has no worker")

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar, cast
 
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker
 from tornado.platform.asyncio import BaseAsyncIOLoop
 
 from dsvm.errors import RunError
@@ -76,10 +76,22 @@ class Watch:
             return
         demand = self.client.submit(int, pure=False)  # an adaptive cluster grows only for tasks
         while not self.roster.working:
-            self.team.check()
-            time.sleep(planner.POLL_SECONDS / 5)
-            self.look(at_once=True)
+            self._pause()
         demand.release()
+
+    def await_holders(self, future: Future) -> None:
+        """Only Dask can compute someone else's result again, and it will not while a frozen worker holds it."""
+        while self.roster.frozen:
+            holders = self.ask_scheduler(lambda: self.client.scheduler.who_has(keys=[future.key]))[future.key]
+            if not holders or set(holders) - self.roster.frozen:
+                return
+            self.roster.insist_on(holders[0])
+            self._pause()
+
+    def _pause(self) -> None:
+        self.team.check()
+        time.sleep(planner.POLL_SECONDS / 5)
+        self.look(at_once=True)
 
     def await_all(self, requests: Sequence[Callable[[], Awaitable[T]]], epoch: int, done: Done[T]) -> None:
         """`epoch` is the roster's when the work was submitted."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import dask
 import numpy as np
 
-from dsvm.cascade import Executor, Settings, Task, find_client, open_executor
+from dsvm.cascade import Executor, Ref, Settings, find_client, open_executor, task
 from dsvm.data.blocks import Block, Matrix, Piece, load, matrix_arrays, matrix_bytes
 from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
@@ -83,10 +83,10 @@ def evaluate(given: Unevaluated, settings: Settings) -> Evaluation:
     shuffle = dask.config.get("dataframe.shuffle.method", None) or ("p2p" if client else "disk")
     with dask.config.set({"dataframe.shuffle.method": shuffle}):
         graph = joint_graph(given).map(_with_matrix)
-    with open_executor(client or False, settings.n_jobs) as executor:
+    with open_executor(client or False, settings.n_jobs, settings.max_time) as executor:
         if client:
             return _on_cluster(graph, given, client, executor)
-        return _in_process(graph, given, executor.slots, settings.work_dir)
+        return _in_process(graph, given, executor.machines.threads, settings.work_dir)
 
 
 def _with_matrix(chunks: Chunks) -> Chunks:
@@ -221,7 +221,8 @@ def _copy_of(block: Block, rows: slice) -> Block:
     return block.take(np.arange(rows.start, rows.stop))
 
 
-def _describe(chunks: Chunks) -> Chunks:
+def _describe(evaluated: Ref[Chunks]) -> Chunks:
+    chunks = evaluated.get()
     return chunks._replace(X=_Description.of(chunks.X))
 
 
@@ -239,17 +240,17 @@ def _on_cluster(graph: Graph, given: Unevaluated, client: "Client", executor: Ex
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # the user's array, or labels, which are sent once
         futures = client.get(graph.needed(), graph.outputs, sync=False)
-    evaluated: list[Chunks] = executor.run([Task("read", _describe, (future,)) for future in futures])
+    evaluated = executor.run([task("read", _describe, executor.borrow(future)) for future in futures])
     descriptions: list[_Description] = [chunks.X for chunks in evaluated]
     sizes = [description.n_rows for description in descriptions]
     columns = columns_of(given, evaluated, sum(sizes))
-    tasks = [
-        Task("read", partial(_confirm, description, labels), (future,))
+    blocks = [
+        client.submit(partial(_confirm, description, labels), future, key=f"dsvm-piece-{uuid.uuid4().hex}")
         for future, description, labels in zip(futures, descriptions, _labels_by_run(columns, sizes), strict=True)
     ]
     parts = [
         _Part(_RemotePiece(block), description.n_rows, description.nbytes)
-        for block, description in zip(executor.start(tasks), descriptions, strict=True)
+        for block, description in zip(blocks, descriptions, strict=True)
         if description.n_rows
     ]
     return Evaluation(EvaluatedSource(parts, width_of(given.X)), columns.groups)
