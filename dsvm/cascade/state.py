@@ -99,7 +99,7 @@ class State:
     def tolerance(self) -> float:
         """The strictest that any problem with a support has now."""
         squares = min((float(np.square(v.beta).sum()) for v in self.support if v.size), default=math.inf)
-        return certification.tolerance(self.limits.tol, squares, self.diagonal)
+        return certification.tolerance(self.limits.tol, math.sqrt(squares) * self.diagonal)
 
     def has_time(self) -> bool:
         return time.time() < self.limits.deadline

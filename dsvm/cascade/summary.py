@@ -100,7 +100,18 @@ class Summary(NamedTuple):
         return self._total(MASS_ERROR) / 2
 
     def tolerance(self, tol: float, diagonal: float) -> float:
-        return planner.tolerance(tol, self._total(SQUARES), diagonal)
+        return planner.tolerance(tol, self._size(diagonal))
+
+    def resolved_gap(self, diagonal: float) -> float:
+        """The gap, or what float64 can tell of it, if kernel values are so large that they cancel."""
+        return max(self.gap, planner.FLOAT64_NOISE * self._size(diagonal))
+
+    def is_optimal(self, tol: float, diagonal: float) -> bool:
+        return self.resolved_gap(diagonal) <= self.tolerance(tol, diagonal)
+
+    def _size(self, diagonal: float) -> float:
+        """Of the terms of Kβ, added up at random."""
+        return math.sqrt(self._total(SQUARES)) * diagonal
 
     def intercepts(self) -> np.ndarray:
         """For each group, as in LIBSVM: the free variables' mean gradient, else the middle of what is allowed."""
@@ -117,16 +128,16 @@ class Summary(NamedTuple):
 
 
 def certificate_of(
-    summaries: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool, diagonal: float = 1
+    summaries: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool, diagonal: float
 ) -> Certificate:
     """From float64 summaries that were made with their intercepts. `diagonal` is a typical K(x, x)."""
-    is_optimal = all(summary.gap <= summary.tolerance(tol, diagonal) for summary in summaries)
+    is_optimal = all(summary.is_optimal(tol, diagonal) for summary in summaries)
     is_feasible = all(map(Summary.is_feasible, summaries, formulations))
     dual = sum(summary.objective for summary in summaries)
     duality_gap = sum(summary.duality_gap for summary in summaries)
     primal = dual + duality_gap
     relative = duality_gap / abs(primal) if primal else 0.0
-    gap = max(summary.gap for summary in summaries)
+    gap = max(summary.resolved_gap(diagonal) for summary in summaries)
     return Certificate(
         is_optimal and is_feasible, gap, dual, relative if definite and math.isfinite(relative) else None
     )

@@ -80,17 +80,18 @@ class SVM(KernelMachine, SupportVectorAttributes):
         problems = self._problems(session.statistics.tally, session.classes)
         solution = self._solve(session, kernel, problems, self._warm_guesses(session.classes))
         if solution.stop:
-            gap = f"the KKT gap is {solution.certificate.kkt_gap:.3g}, above tol={self.tol:g}"
+            gap = f"the KKT gap is {solution.certificate.kkt_gap:.3g}, with tol={self.tol:g}"
             warn_unconverged(f"Solver terminated early: {STOP_REASONS[solution.stop]}; {gap}")
 
         functions = DecisionFunctions.of(solution, problems)
         positions = np.unique(functions.W.row)
         support = collect(session, positions)
         W = functions.W._replace(row=positions.searchsorted(functions.W.row))
+        expansion = Expansion(kernel, session.statistics.sample.X.shape[1], support.blocks, W, functions.intercept)
         return Model(
             type=self.type,
             parameters=self.parameters(),
-            expansion=Expansion(kernel, session.statistics.sample.X.shape[1], support.blocks, W, functions.intercept),
+            expansion=expansion.uncentred(solution.centre),
             ids=support.ids,
             labels=support.class_numbers,
             sides=functions.sides,

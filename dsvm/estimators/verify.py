@@ -71,6 +71,7 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
         if model.classes is not None and np.asarray(session.classes).tolist() != model.classes.tolist():
             return Verdict(unknown, np.nan, ["the data's classes are not the model's"])
         problems = estimator._problems(session.statistics.tally, model.classes)
+        diagonal = session.diagonal(model.expansion.kernel, problems)
         guesses = [guess.ordered() for guess in guesses_of(model)]
         middle, width = model.expansion.intercept * model.statistics["unit"], model.statistics["width"]
         levels = np.stack([middle - width, middle + width], axis=1)
@@ -78,7 +79,11 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
         summaries, matched, ids, signatures = zip(*session.map_pieces("verifying", _examine, shared), strict=True)
     found = [Summary.join(parts) for parts in zip(*summaries, strict=True)]
     formulations, tol = [problem.formulation for problem in problems], estimator.tol
-    certificate = certificate_of(found, formulations, tol * (1 + ROUNDING), model.expansion.kernel.is_definite)
+    certificate = certificate_of(
+        found, formulations, tol * (1 + ROUNDING), model.expansion.kernel.is_definite, diagonal
+    )
+    tolerance = min(summary.tolerance(tol, diagonal) for summary in found)
+    is_optimal = all(summary.is_optimal(tol * (1 + ROUNDING), diagonal) for summary in found)
     wanted = np.array([f.scaling(s.intercepts()) for f, s in zip(formulations, found, strict=True)])
     units = model.statistics["unit"]
     errors = np.abs(wanted[:, 1] * wanted[:, 0] - model.expansion.intercept * units)
@@ -86,7 +91,7 @@ def verify(estimator: Any, source: Block | Source, client: Any = None, progress:
         "the support vectors are not rows of this data": sum(matched) == len(model.sides)
         and _are_the_same(model, np.concatenate(ids), np.concatenate(signatures)),
         "the multipliers break their bounds or sums": all(map(Summary.is_feasible, found, formulations)),
-        f"the KKT gap is {certificate.kkt_gap:.3g}, above tol={tol:g}": certificate.kkt_gap <= tol * (1 + ROUNDING),
+        f"the KKT gap is {certificate.kkt_gap:.3g}, above tol={tolerance:g}": is_optimal,
         f"the intercept is off by {errors.max():.3g}": errors.max() <= tol,
         "the coefficients have the wrong scale": np.abs(wanted[:, 0] - units).max() <= tol,
     }

@@ -17,6 +17,7 @@ from dsvm.kernels.locality import Sketch
 from dsvm.kernels.rows import Rows, Weights
 from dsvm.model.archive import Archived
 from dsvm.model.spool import Carried
+from dsvm.planner.certification import FEASIBLE
 from dsvm.planner.models import is_worth_pruning, prediction_batch_rows, sample_of
 from dsvm.threads import team
 
@@ -60,16 +61,33 @@ class Expansion:
 
     @cached_property
     def normal(self) -> Matrix:
-        """The linear kernel's weight vectors, [output, feature]; sparse if the support vectors are."""
-        total: Matrix = sparse.csr_array((len(self.intercept), self.n_features))
+        """The linear kernel's weight vectors, [output, feature]; sparse if the support vectors are.
+
+        Far from the origin the terms of Σβx would cancel. With Σβ = 0 it equals Σβ(x - c), whose terms do not.
+        """
+        outputs = len(self.intercept)
+        centre = backend_for(self.kernel, self._sample(), centre_linear=True).centre if self._is_balanced() else None
+        total: Matrix = sparse.csr_array((outputs, self.n_features))
         for block, W in self.parts():
-            total = total + sparse.csr_array((W.value, (W.column, W.row)), (len(self.intercept), len(block))) @ block.X
+            X = block.X if centre is None else block.X - centre
+            total = total + sparse.csr_array((W.value, (W.column, W.row)), (outputs, len(block))) @ X
         return total
+
+    def _is_balanced(self) -> bool:
+        sums, masses = (np.bincount(self.W.column, values) for values in (self.W.value, np.abs(self.W.value)))
+        return len(sums) > 0 and bool((np.abs(sums) <= FEASIBLE * masses).all())
+
+    def uncentred(self, centre: np.ndarray | None) -> Self:
+        """The same linear function on raw rows, if its intercept was found for rows less their `centre`."""
+        return self if centre is None else replace(self, intercept=self.intercept - self.normal @ centre)
+
+    def _sample(self) -> Matrix:
+        X = load(self.blocks[0]).X
+        return X[sample_of(X.shape[0])]
 
     @cached_property
     def _backend(self) -> Backend:
-        X = load(self.blocks[0]).X
-        return backend_for(self.kernel, X[sample_of(X.shape[0])])
+        return backend_for(self.kernel, self._sample())
 
     def _prepare(self) -> Iterator[tuple[Rows, Weights]]:
         for block, W in self.parts():

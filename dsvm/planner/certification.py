@@ -4,6 +4,7 @@ import math
 
 TINY = 0.05  # decision values of this size or more are held to `tol` itself, as in LIBSVM
 LEAST_TOLERANCE = 1e-13  # float64 resolves no smaller difference between two gradients
+FLOAT64_NOISE = 5e-16  # of the size of the terms, in a gradient
 FEASIBLE = 1e-9  # of Σ|β|: by how much a group's sum may have drifted
 
 FIRST_GOAL, GOAL_DECAY, LEAST_GOAL = 0.9, 0.8, 0.3  # of the tolerance. Each failed recheck makes the solver aim lower
@@ -19,13 +20,12 @@ PATIENT_SWEEPS, FLOAT32_SWEEPS = 100, 12  # likewise
 TASK_PATIENCE = 1 / 4  # of those steps in one task, so that a lack of progress is noticed
 
 
-def tolerance(tol: float, squares: float, diagonal: float) -> float:
-    """The gap at which a problem is solved, from its Σβ² and a typical K(x, x).
+def tolerance(tol: float, size: float) -> float:
+    """The gap at which a problem is solved, from the `size` of its decision function's terms.
 
     `tol` is in the units of the decision function, so it says nothing once tiny bounds or targets make all of that
     smaller. It is then relative to the function's size.
     """
-    size = math.sqrt(squares) * diagonal
     return max(tol * size, min(tol, LEAST_TOLERANCE)) if size < TINY else tol
 
 
