@@ -9,12 +9,12 @@ from dsvm.kernels.simd import PROCESSOR
 @pytest.fixture(scope="session")
 def s3_server():
     """A moto server on loopback. Yields the `storage_options` that reach it."""
-    from moto.server import ThreadedMotoServer
+    moto_server = pytest.importorskip("moto.server")  # the quick core runs without it
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_PROXY", "127.0.0.1")
-        server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+        server = moto_server.ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
         server.start()
         yield {
             "key": "dummy-access-key",

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -174,6 +173,8 @@ class Classifier(ClassifierMixin, SVM):
         """The accuracy."""
         if not is_lazy(X):
             return super().score(X, y, sample_weight)
+        from sklearn.metrics import accuracy_score  # slow to import, and a fit has no need of it
+
         rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)
         return accuracy_score(rows.y, rows.X, sample_weight=rows.weight)
 

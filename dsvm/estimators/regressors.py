@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from dsvm.cascade import (
     Tally,
@@ -30,6 +29,8 @@ class Regressor(RegressorMixin, SVM):
         """R²."""
         if not is_lazy(X):
             return super().score(X, y, sample_weight)
+        from sklearn.metrics import r2_score  # slow to import, and a fit has no need of it
+
         rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)
         return r2_score(rows.y, rows.X, sample_weight=rows.weight)
 
