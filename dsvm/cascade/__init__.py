@@ -8,12 +8,13 @@ from dsvm.cascade.summary import Summary, certificate_of
 from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import labels_of
 from dsvm.partitions.statistics import Tally
-from dsvm.runtime.choice import find_client, open_executor
+from dsvm.runtime.choice import ClientChoice, find_client, open_executor
 from dsvm.runtime.executor import Executor
 from dsvm.runtime.log import Status
 from dsvm.runtime.tasks import Ref, task
 
 __all__ = [
+    "ClientChoice",
     "Executor",
     "Guess",
     "Limits",

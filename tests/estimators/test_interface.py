@@ -205,6 +205,14 @@ def test_verify_finds_other_data_and_a_changed_model():
     assert "intercept" in verify(model, Block(X, ids, y)).faults[0]
 
 
+def test_verify_holds_the_intercept_to_the_scale_of_the_problem():
+    X, _ = blobs(300)
+    model, rows = dsvm.OneClassSVM(nu=1e-5).fit(X), Block(X, np.arange(300))
+    assert verify(model, rows).faults == []
+    model.model_.expansion.intercept *= 1.2
+    assert abs(model.intercept_) < model.tol and "intercept" in verify(model, rows).faults[0]
+
+
 def test_large_batches_are_pruned_without_changing_values():
     rng = np.random.default_rng(0)
     X = rng.random((4000, 2))
