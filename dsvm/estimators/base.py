@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from dsvm.cascade import Session, Settings, Status
+from dsvm.cascade import ClientChoice, Session, Settings, Status
 from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
@@ -21,7 +21,7 @@ from dsvm.estimators.inputs import TrainingRows, rows_to_predict, training_input
 from dsvm.estimators.kernel_choice import Gamma, KernelParameter, kernel_for
 from dsvm.estimators.parameters import RULES, Rule, check_parameters
 from dsvm.estimators.training import Columns, Fitted, Printer, Training
-from dsvm.estimators.workers import ClientChoice, sendable
+from dsvm.estimators.workers import sendable
 from dsvm.kernels.maps import FeatureMap
 from dsvm.model.model import TASKS, Model, Parameters
 from dsvm.planner.models import predicts_on_one_thread

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from dsvm.cascade import Session
+from dsvm.cascade import ClientChoice, Session
 from dsvm.certificate import Certificate
 from dsvm.errors import InputError
 from dsvm.estimators.base import KernelMachine, Listener
@@ -19,7 +19,6 @@ from dsvm.estimators.kernel_choice import Gamma, KernelParameter, kernel_for
 from dsvm.estimators.parameters import COUNT, NONE, NOT_NEGATIVE, RULES, Seed
 from dsvm.estimators.support import collect
 from dsvm.estimators.training import warn_unconverged
-from dsvm.estimators.workers import ClientChoice
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.model.expansion import SLACK, Expansion

@@ -97,6 +97,15 @@ def test_labels_from_another_evaluation_of_a_shuffle_are_refused():
     assert_same(dsvm.SVC(**OPTIONS).fit(table[COLUMNS], table.label.compute(), table.weight.values), reference())
 
 
+def test_a_stable_shuffle_of_parquet_files_has_no_set_order_either(tmp_path):
+    dd.from_pandas(TABLE, npartitions=6).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path).shuffle("key", shuffle_method="tasks")
+    with pytest.raises(dsvm.InputError, match="same evaluation"):
+        dsvm.SVC().fit(table[COLUMNS], table.label.compute())
+    table = dd.from_pandas(TABLE, npartitions=6).shuffle("key", shuffle_method="tasks")
+    assert_same(dsvm.SVC(**OPTIONS).fit(table[COLUMNS], table.label.compute(), table.weight.values), reference())
+
+
 def test_a_fit_begins_again_when_a_lost_chunk_comes_back_in_another_order():
     def lose_the_rows(status):
         if not losses:
@@ -166,6 +175,12 @@ def test_a_feature_map_on_a_cluster(client):
 def test_bad_collections_are_named(rows, labels, message):
     with pytest.raises(dsvm.InputError, match=message):
         dsvm.SVC().fit(rows, labels)
+
+
+def test_a_scheduler_without_dsvm_is_named(client, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)  # the scheduler runs in this process
+    with pytest.raises(dsvm.InputError, match="scheduler cannot import dsvm"):
+        dsvm.SVC().fit(da.from_array(X), y, client=client)
 
 
 @pytest.mark.parametrize("inline", [False, True])

@@ -9,6 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -42,7 +43,7 @@ Chunk: TypeAlias = Any
 """Whatever a collection's tasks give: a NumPy or sparse array, or a pandas frame or series."""
 
 _SHUFFLE_STEP = re.compile(r"shuffle-partition-|shuffle-transfer-|hash-join-transfer-|(task|simple)shuffle-")
-_DISK_SHUFFLE_STEP = "shuffle-partition-"  # its tasks append their rows in whichever order they happen to run
+_DISK_SHUFFLE_STEP = "shuffle-partition-"
 
 
 class Chunks(NamedTuple):
@@ -98,12 +99,24 @@ class Graph:
         schedule = dask.base.get_scheduler(cls=da.Array)
         return list(schedule(self.needed(), self.outputs))
 
-    def shuffles(self) -> set[str]:
-        names = {key[0] for key in self.needed() if isinstance(key, tuple)}
-        return {name for name in names if isinstance(name, str) and _SHUFFLE_STEP.match(name)}
+    @cached_property
+    def _steps(self) -> set[str]:
+        return {str(key[0]) for key in self.needed() if isinstance(key, tuple)}
 
-    def is_order_left_to_chance(self) -> bool:
-        return any(name.startswith(_DISK_SHUFFLE_STEP) for name in self.shuffles())
+    @property
+    def shuffles(self) -> set[str]:
+        return set(filter(_SHUFFLE_STEP.match, self._steps))
+
+    @property
+    def shuffles_on_disk(self) -> bool:
+        """Its tasks append their rows in whichever order they happen to run. Dask's other shuffles are stable."""
+        return any(step.startswith(_DISK_SHUFFLE_STEP) for step in self._steps)
+
+    @property
+    def has_no_set_order(self) -> bool:
+        """Dask also cuts Parquet files, and so a shuffle of them, by which of their columns are asked for."""
+        reads_parquet = any("parquet" in step for step in self._steps)
+        return self.shuffles_on_disk or (reads_parquet and bool(self.shuffles))
 
 
 def _futures_in(tasks: dict[Key, Node]) -> "dict[Key, Future[Chunk]]":
@@ -160,13 +173,13 @@ def joint_graph(given: Unevaluated) -> Graph:
 def _require_one_order(rows: Graph, column: Graph | None, name: str) -> None:
     """A column that was parted from its rows before a shuffle cannot always be matched with them again."""
     if column is None:
-        may_differ = rows.is_order_left_to_chance()
-    elif rows.shuffles() == column.shuffles():
+        may_differ = rows.has_no_set_order
+    elif rows.shuffles == column.shuffles:
         may_differ = False
     else:
-        are_both_shuffled = bool(rows.shuffles() and column.shuffles())
+        are_both_shuffled = bool(rows.shuffles and column.shuffles)
         are_cut_differently = are_both_shuffled and len(rows.outputs) != len(column.outputs)
-        may_differ = are_cut_differently or rows.is_order_left_to_chance() or column.is_order_left_to_chance()
+        may_differ = are_cut_differently or rows.shuffles_on_disk or column.shuffles_on_disk
     if may_differ:
         raise InputError(
             f"X and {name} do not come from the same evaluation of a shuffled or merged Dask DataFrame, so their rows "

@@ -11,11 +11,13 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
+from dsvm.cascade import find_client
 from dsvm.data.blocks import Block, Matrix, Piece
 from dsvm.errors import RunError
 from dsvm.estimators.containers import Column, DaskCollection, Lazy, Unevaluated, is_zarr
 from dsvm.estimators.lazy.graph import Chunk, Chunks, Graph, columns_of, joint_graph
 from dsvm.estimators.lazy.stores import Node
+from dsvm.estimators.workers import require_dsvm_on_scheduler
 from dsvm.planner.models import LAZY_PIECE_BYTES
 
 if TYPE_CHECKING:
@@ -26,15 +28,16 @@ Predictor: TypeAlias = Callable[[Chunk], np.ndarray]
 
 def predict_lazily(predict: Predictor, X: Lazy, empty: np.ndarray) -> da.Array:
     """`predict` on each chunk of rows; `empty` is its result for no rows."""
+    _check_active_cluster()
     sizes: list[float]
     if is_zarr(X):
         graph, sizes = _zarr_graph(X)
     else:
         graph = Graph.of(cast(DaskCollection, X), optimise=True)
         sizes = list(X.chunks[0]) if isinstance(X, da.Array) else graph.map(len).compute()
-        if graph.is_order_left_to_chance():
+        if graph.has_no_set_order:
             warnings.warn(
-                "Dask puts the rows of this shuffled or merged DataFrame in another order each time it computes it. "
+                "Dask may put the rows of this shuffled or merged DataFrame in another order each time it computes it. "
                 "To match the predictions with their rows, `persist` it first",
                 stacklevel=2,
             )
@@ -46,6 +49,12 @@ def predict_lazily(predict: Predictor, X: Lazy, empty: np.ndarray) -> da.Array:
         layer[key] = Task(key, _of_size, TaskRef(output), size)
     chunks = (tuple(sizes), *((width,) for width in empty.shape[1:]))
     return da.Array(graph.needed() | layer, name, chunks, meta=empty)
+
+
+def _check_active_cluster() -> None:
+    client = find_client(None)
+    if client is not None:
+        require_dsvm_on_scheduler(client)
 
 
 def _zarr_graph(X: "zarr.Array") -> tuple[Graph, list[float]]:
@@ -76,6 +85,7 @@ def _of_size(results: np.ndarray, size: float) -> np.ndarray:
 
 def predict_beside_labels(predict: Predictor, X: Lazy, y: Column, weight: Column, empty: np.ndarray) -> Block:
     """A block whose X is the results, from the same evaluation as its labels and weights."""
+    _check_active_cluster()
     if is_zarr(X):
         X = predict_lazily(predict, X, empty)
         predict = np.asarray

@@ -23,6 +23,7 @@ from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
 from dsvm.estimators.containers import Column, Unevaluated, as_matrix
 from dsvm.estimators.lazy.graph import Chunk, Chunks, Graph, RowColumns, columns_of, joint_graph, width_of
+from dsvm.estimators.workers import require_dsvm_on_scheduler
 from dsvm.model.spool import Spool
 from dsvm.planner.models import LAZY_PIECE_BYTES, MOST_HELD_DASK_BYTES
 
@@ -236,6 +237,7 @@ def _confirm(description: _Description, labels: _Labels, chunks: Chunks) -> Bloc
 
 
 def _on_cluster(graph: Graph, given: Unevaluated, client: "Client", executor: Executor) -> Evaluation:
+    require_dsvm_on_scheduler(client)
     executor.check_paths(graph.paths)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # the user's array, or labels, which are sent once

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dsvm.cascade import Session
+from dsvm.cascade import ClientChoice, Session
 from dsvm.data.blocks import is_source
 from dsvm.errors import InputError
 from dsvm.estimators.base import Listener, raw_values
@@ -27,7 +27,6 @@ from dsvm.estimators.search.scoring import Scorer, StandIn, scorer_for, with_pos
 from dsvm.estimators.search.trials import CrossValidation
 from dsvm.estimators.svm import SVM
 from dsvm.estimators.training import Columns
-from dsvm.estimators.workers import ClientChoice
 from dsvm.model.model import TASKS
 
 Splitter: TypeAlias = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
