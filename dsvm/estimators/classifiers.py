@@ -19,6 +19,7 @@ from dsvm.estimators.calibration import CALIBRATION_FOLDS, Calibration, fit_sigm
 from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy
 from dsvm.estimators.folds import Marks
 from dsvm.estimators.hard_margin import solve_hard_margin
+from dsvm.estimators.inputs import in_memory
 from dsvm.estimators.parameters import Seed
 from dsvm.estimators.solutions import STOP_REASONS, guesses_of
 from dsvm.estimators.svm import SVM
@@ -172,7 +173,7 @@ class Classifier(ClassifierMixin, SVM):
     def score(self, X: Rows, y: Column, sample_weight: Column = None) -> float:
         """The accuracy."""
         if not is_lazy(X):
-            return super().score(X, y, sample_weight)
+            return super().score(X, in_memory(y, "y"), in_memory(sample_weight, "weight"))
         from sklearn.metrics import accuracy_score  # slow to import, and a fit has no need of it
 
         rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)

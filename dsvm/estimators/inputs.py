@@ -59,8 +59,8 @@ def training_input(
     if is_zarr(X):
         return _zarr_input(X, y, weight)
     rows = cast(Rows, X)
-    y = _computed(y, "y")
-    weight = _computed(weight, "weight")
+    y = in_memory(y, "y")
+    weight = in_memory(weight, "weight")
     if takes_text:
         texts = as_text(rows)
         labels = None if y is None else column_or_1d(y)
@@ -106,13 +106,13 @@ def _dask_input(X: DaskCollection, y: Column, weight: Column) -> TrainingInput:
 def _zarr_input(X: "zarr.Array", y: Column, weight: Column) -> TrainingInput:
     from dsvm.data.store.foreign import ZarrSource
 
-    labels = y if y is None or is_zarr(y) else as_labels(as_column(_computed(y, "y"), "y", X.shape[0]))
-    weights = weight if weight is None or is_zarr(weight) else as_weights(_computed(weight, "weight"), X.shape[0])
+    labels = y if y is None or is_zarr(y) else as_labels(as_column(in_memory(y, "y"), "y", X.shape[0]))
+    weights = weight if weight is None or is_zarr(weight) else as_weights(in_memory(weight, "weight"), X.shape[0])
     source = ZarrSource(X, labels, weights)
     return TrainingInput(source, source.n_features)
 
 
-def _computed(column: Column, role: str) -> Column:
+def in_memory(column: Column, role: str) -> Column:
     """A lazy column is read strictly, where NumPy would take an absent chunk for zeros."""
     if not is_lazy(column):
         return column

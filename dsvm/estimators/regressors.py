@@ -10,6 +10,7 @@ from dsvm.cascade import (
     Tally,
 )
 from dsvm.estimators.containers import Column, Rows, is_lazy
+from dsvm.estimators.inputs import in_memory
 from dsvm.estimators.parameters import POSITIVE, RULES
 from dsvm.estimators.svm import SVM
 from dsvm.model.model import Model
@@ -28,7 +29,7 @@ class Regressor(RegressorMixin, SVM):
     def score(self, X: Rows, y: Column, sample_weight: Column = None) -> float:
         """R²."""
         if not is_lazy(X):
-            return super().score(X, y, sample_weight)
+            return super().score(X, in_memory(y, "y"), in_memory(sample_weight, "weight"))
         from sklearn.metrics import r2_score  # slow to import, and a fit has no need of it
 
         rows = self._apply_beside_labels(Model.predict, X, y, sample_weight)

@@ -197,6 +197,17 @@ def test_an_absent_chunk_under_a_dask_array_is_an_error(inline, tmp_path):
             use()
 
 
+@pytest.mark.parametrize("rows", [X, da.from_array(X)])
+@pytest.mark.parametrize("wrap", [da.from_zarr, lambda labels: labels])
+def test_an_absent_chunk_of_labels_is_an_error(rows, wrap, tmp_path):
+    labels = wrap(zarr.create_array(tmp_path / "y.zarr", data=y, chunks=(200,)))
+    model = dsvm.SVC().fit(rows, labels)
+    (tmp_path / "y.zarr/c/1").unlink()
+    for use in (model.score, model.fit):
+        with pytest.raises(dsvm.InputError, match="c/1"):
+            use(rows, labels)
+
+
 def test_a_relative_path_under_a_dask_array_means_the_drivers_folder(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert os.getcwd() not in client.run(os.getcwd).values()

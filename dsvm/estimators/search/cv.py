@@ -19,7 +19,7 @@ from dsvm.errors import InputError
 from dsvm.estimators.base import Listener, raw_values
 from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy
 from dsvm.estimators.folds import Folds, Marks
-from dsvm.estimators.inputs import TrainingRows
+from dsvm.estimators.inputs import TrainingRows, in_memory
 from dsvm.estimators.kernel_choice import kernel_for
 from dsvm.estimators.search.candidates import Grid, candidates_of
 from dsvm.estimators.search.results import Results
@@ -98,7 +98,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
             candidates = candidates_of(self.estimator, self.grid, session)
             session.partition(kernel_for(self.estimator, session), copies)
             scorer = with_positive_class(any_scorer, session.classes)
-            folds = self._folds(session, columns.groups)
+            folds = self._folds(session, in_memory(columns.groups, "groups"))
             validation = CrossValidation(self.estimator, folds, scorer, recipe, self.target_is_scaled)
             results = Results(candidates, validation.try_all(candidates))
             began = session.log.began = time.time()
@@ -162,7 +162,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         best = self.best_estimator_
         if not is_lazy(X):
-            return self.scorer_(best, X, y)
+            return self.scorer_(best, X, in_memory(y, "y"))
         rows = best._apply_beside_labels(raw_values, X, y, None)
         model = best.model_
         return StandIn(best, model.classes, model.recipe, lambda: model.sigmoids).score(
