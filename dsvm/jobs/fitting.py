@@ -67,4 +67,6 @@ def _table(candidates: Sequence[Mapping[str, object]], scores: Mapping[str, Sequ
 
 
 def _cell(value: Plain) -> Plain:
-    return json.dumps(value) if isinstance(value, dict) else value
+    """JSON's quotes also keep a spreadsheet from running text that starts like a formula."""
+    is_odd_text = isinstance(value, str) and not value[:1].isalpha()
+    return json.dumps(value) if is_odd_text or isinstance(value, dict) else value

@@ -64,6 +64,12 @@ def test_tune_takes_numpy_values_and_returns_the_best(config):
     assert (model.C, model.gamma) == (5, 10)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
+def test_no_cell_of_the_search_table_is_a_formula(config):
+    dsvm.tune(config | {"tune": {"folds": 2, "grid": {"kernel": ["rbf", "=1+1"]}}})
+    assert pd.read_csv(config["output"] / "search.csv")["kernel"].tolist() == ["rbf", '"=1+1"']
+
+
 def test_a_function_as_the_kernel_is_refused_before_any_work(config):
     with pytest.raises(dsvm.InputError, match="FeatureMap"):
         dsvm.train(config, {"model.kernel": np.dot})
