@@ -10,6 +10,8 @@ from dsvm.jobs.records import Plain, Record, record, to_json
 if TYPE_CHECKING:
     from dsvm.planner.forecast import Forecast, Range
 
+DIGITS = 7
+MOST_SPELT_OUT = 1e15  # a count of bytes reads better without an exponent
 MOST_LISTED = 30
 MOST_CONFUSED_CLASSES = 12  # a wider matrix would wrap
 BY_CLASS = "classes", "precision", "recall", "confusion"
@@ -55,7 +57,9 @@ def _spell(value: Plain) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 10**DIGITS <= abs(value) < MOST_SPELT_OUT else f"{value:.{DIGITS}g}"
+    return str(value)
 
 
 def _lines(result: Record) -> Iterator[str]:

@@ -28,7 +28,8 @@ def _describe_run(folder: Location) -> Record:
     facts: Record = {"state": "unfinished: train again to resume" if (folder / UNFINISHED).exists() else "finished"}
     if (folder / MODEL).exists():
         facts |= _describe_closely(read_model(folder / MODEL))
-    return facts | brief(read_record(folder / SUMMARY))
+    summary = read_record(folder / SUMMARY)
+    return facts | brief(summary) | {key: summary[key] for key in ("kernel_entries", "plan") if key in summary}
 
 
 def _describe_closely(model: Model) -> Record:

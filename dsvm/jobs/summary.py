@@ -86,7 +86,14 @@ def describe_run(run: "Run") -> Record:
         "tree": run.tree,
         "time": [{"phase": phase, "worker": worker, "seconds": seconds} for (phase, worker), seconds in spent.items()],
     }
-    return record({"rounds": run.rounds, "seconds": round(run.seconds, 3), "run": course})
+    facts = {
+        "rounds": run.rounds,
+        "seconds": round(run.seconds, 3),
+        "kernel_entries": run.kernel_entries,
+        "plan": run.plan,
+        "run": course,
+    }
+    return record(facts)
 
 
 def brief(summary: Record) -> Record:

@@ -199,6 +199,15 @@ def test_a_tuned_run_shows_the_parameters_that_won(cli, configure):
     assert not Path("run/report.html").exists()
 
 
+def test_info_shows_the_plan_of_a_run_that_recorded_one(cli, configure):
+    summary = cli("train", configure(model={"C": 10, "gamma": 4, "partitions": 3}), "--json").json
+    assert summary["kernel_entries"] >= summary["n_support"] ** 2 / 2
+    assert cli("info", "run", "--json").json["plan"] == summary["plan"] and "plan:" in cli("info", "run").out
+    older = {key: value for key, value in summary.items() if key not in ("plan", "kernel_entries", "problem")}
+    Path("run/summary.json").write_text(json.dumps(older))
+    assert "plan" not in cli("info", "run", "--json").json and cli("report", "run").status == 0
+
+
 HARMS = {
     "cut": lambda content: content[: len(content) // 2],
     "emptied": lambda content: b"",

@@ -10,7 +10,8 @@ from dsvm import RunError
 from dsvm.jobs.cluster import open_cluster
 from dsvm.jobs.config import Cluster
 from dsvm.planner import embedded as limits
-from dsvm.runtime.executor import Task, open_executor
+from dsvm.runtime.choice import open_executor
+from dsvm.runtime.tasks import task
 
 ONE_WORKER = Cluster(workers=1, threads_per_worker=1, memory_per_worker="600MB")
 
@@ -69,4 +70,4 @@ def test_workers_that_keep_running_out_of_memory_end_the_wait_for_a_task(monkeyp
         open_executor(connect()) as executor,
     ):
         monkeypatch.setattr(limits, "FATAL_MEMORY_SHARE", 0.001)
-        executor.run([Task("sleep", time.sleep, (600,))])
+        executor.run([task("sleep", time.sleep, 600)])

@@ -65,6 +65,12 @@ def test_generate_writes_a_store_and_its_config(script, tmp_path, problem, width
     assert store["X"].shape == (150, width) and set(store["y"][:]) == {0, 1}
 
 
+def test_training_outlasts_a_killed_worker_and_a_killed_driver():
+    done = launch("disturb.py", "15", "20")
+    assert done.returncode == 0 and "2 hit and gave the same answer" in done.stdout, done.stdout + done.stderr
+    assert all(f" {action} " in done.stdout for action in ("kill-driver", "kill"))
+
+
 def test_measure_passes_on_the_exit_status():
     done = launch("measure.py", sys.executable, "-c", "raise SystemExit(3)")
     assert done.returncode == 3 and "MB, exit status 3" in done.stdout
