@@ -137,6 +137,13 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(builder.gep(data, [values[1]]), Vector(signature.args[0].dtype).floats().as_pointer())
 
 
+def _add_to_float64(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> None:
+    """The first two arguments are the array and the offset."""
+    kind = ir.VectorType(ir.DoubleType(), vector.type.count)
+    address = builder.bitcast(_address(context, builder, signature, values), kind.as_pointer())
+    builder.store(builder.fadd(builder.load(address, align=8), builder.fpext(vector, kind)), address, align=8)
+
+
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     """How many of this array's elements make a vector."""
@@ -157,6 +164,16 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return types.void(array, types.intp, Vector(array.dtype)), emit
+
+
+@intrinsic
+def add_widened(_: Any, out: Any, offset: Any, vector: Any) -> Any:
+    """Add the vector to as many elements of a float64 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _add_to_float64(context, builder, signature, values, values[2])
+
+    return types.void(out, types.intp, vector), emit
 
 
 @intrinsic
@@ -234,11 +251,7 @@ def add_dots(_: Any, out: Any, offset: Any, vector: Any, one: Any, other: Any) -
         low = [i // group * group + i % group // 2 + i % 2 * side for i in range(side)]
         high = [lane + group // 2 for lane in low]
         zipped = _add(builder, *(shuffle(builder, first, order, second) for order in (low, high)))
-        kind = ir.VectorType(ir.DoubleType(), 2)
-        pair = builder.fpext(_fold(builder, _add, zipped, 2), kind)
-        data = context.make_array(out)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), kind.as_pointer())
-        builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
+        _add_to_float64(context, builder, signature, values, _fold(builder, _add, zipped, 2))
 
     return types.void(out, types.intp, vector, one, other), emit
 

@@ -10,7 +10,7 @@ is a typical x, a source's share is |w| times the second factor, and a sum's bou
 
 import numpy as np
 
-from dsvm.jit import reordered
+from dsvm.jit import bare, reordered
 from dsvm.kernels.backend import NO_BOUND, ErrorBound
 from dsvm.kernels.grid import OFF_GRID
 from dsvm.kernels.rows import Rows
@@ -36,12 +36,11 @@ FARTHER = 10  # times a target's x. A source with more is so far from it that th
 
 
 @reordered
-def _weighted_norms(data: np.ndarray, rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
-    width = len(counts)
+def _weighted_norms(X: np.ndarray, rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(rows)):
-        row, total = data[rows[i] * width : (rows[i] + 1) * width], 0.0
-        for k in range(width):
-            total += counts[k] * np.float64(row[k]) ** 2
+        row, total = np.uint64(rows[i]), 0.0
+        for k in range(np.uint64(len(counts))):
+            total += counts[k] * np.float64(X[row, k]) ** 2
         out[i] = total
 
 
@@ -60,8 +59,18 @@ def _exponent_errors(A: Rows, rows: np.ndarray) -> np.ndarray:
         values = A.indptr[rows + 1] - A.indptr[rows]
         return (IN_EXPONENT + IN_SPARSE_NORM + values) * A.norms[rows]
     weighted = np.empty(len(rows))
-    _weighted_norms(A.data, rows, IN_EXPONENT + _dense_counts(A.width), weighted)
+    _weighted_norms(A.matrix(), rows, IN_EXPONENT + _dense_counts(A.width), weighted)
     return weighted
+
+
+@bare
+def _radial_errors(x: np.ndarray, t: float, extra: np.ndarray, mass: np.ndarray, floor: float) -> None:
+    """Turn each target's x into its bound. There may be no `extra` roundoffs."""
+    for i in range(len(x)):
+        roundoffs = np.sqrt(x[i] * x[i] + t * t) + (extra[i] if len(extra) else 0.0)
+        largest = FARTHER * ROUNDOFF * x[i]  # error of an exponent. Below 1, exp(δ) - 1 ≤ δ (1 + largest)
+        bound = ROUNDOFF * roundoffs * (SECOND_ORDER + largest) * mass[i] + floor
+        x[i] = bound if largest < 1 and bound < NO_BOUND else NO_BOUND
 
 
 class RadialBound(ErrorBound):
@@ -75,24 +84,23 @@ class RadialBound(ErrorBound):
         x = self._x(B, W.row)
         middle = len(x) // 2
         self.t = float(np.partition(x, middle)[middle])
-        W.scale_shares(np.hypot(x / self.t, 1))
+        W.scale_shares(np.sqrt((x / self.t) ** 2 + 1))
 
     def _x(self, A: Rows, rows: np.ndarray) -> np.ndarray:
         return self.after_exponent / 2 + self.gamma * _exponent_errors(A, rows)
 
     def __call__(self, A: Rows, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        x = self._x(A, targets)
-        with np.errstate(over="ignore", invalid="ignore"):
-            relative = ROUNDOFF * (np.hypot(x, self.t) + self._in_differences(A, targets, mass))
-            relative *= SECOND_ORDER * np.exp(FARTHER * ROUNDOFF * x)
-            return np.fmin(relative * mass + 2 * 2.0 ** EXP2_FLOOR[0] * self.W.size.sum(), NO_BOUND)
+        error = self._x(A, targets)
+        floor = 2 * 2.0 ** EXP2_FLOOR[0] * self.W.size.sum()
+        _radial_errors(error, self.t, self._in_differences(A, targets, mass), mass, floor)
+        return error
 
-    def _in_differences(self, A: Rows, targets: np.ndarray, mass: np.ndarray) -> np.ndarray | float:
+    def _in_differences(self, A: Rows, targets: np.ndarray, mass: np.ndarray) -> np.ndarray:
         """One remote row makes a whole panel sum squared differences. Their errors are in proportion to the exponent,
         -log K, whose mean over the mass is at most log(Σ share / mass), by Jensen's inequality."""
         largest = 2 * max(A.norms.max(), self.B.norms.max())  # any two rows may have met in a tile
         if A.bits or SECOND_ORDER * self.gamma * largest < REMOTE_EXPONENT[0]:
-            return 0.0
+            return np.empty(0)
         values = min(A.most_values(targets) + self.B.most_values(self.W.row), A.width)
         shares = self.W.value[self.W.indptr[1:] - 1].sum(dtype=float)
         return (values + IN_DIFFERENCES) * np.log1p(shares / np.maximum(mass, np.finfo(np.float32).tiny))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dsvm.jit import inlined
 from dsvm.kernels.rows import Rows
-from dsvm.kernels.simd import full, lanes, lanes_of, load, store
+from dsvm.kernels.simd import add_widened, full, lanes, lanes_of, load, store
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.tiles.tile import Coefficients, Tile, evaluate
 from dsvm.planner.product import RUN, SUMMED, TILE_SOURCES
@@ -49,10 +49,11 @@ def _weigh(W: Sources, picked: np.ndarray, first: int, count: int, values: np.nd
             for k in range(np.uint64(W.indptr[source]), np.uint64(W.indptr[source + 1])):
                 store(partial, W.column[k] * n, load(partial, W.column[k] * n) + K * W.value[k])
         return
+    length = RUN if values.itemsize == 4 else TILE_SOURCES
     for column in range(0, W.columns + 1, 2):
-        for run in range(0, count, RUN):
+        for run in range(0, count, length):
             one = other = full(partial, 0)
-            for j in range(run, min(run + RUN, count)):
+            for j in range(run, min(run + length, count)):
                 K, at = load(values, j * n), np.uint64(picked[np.uint64(first + j)]) * stride + np.uint64(column)
                 one, other = one + K * W.table[at], other + K * W.table[at + np.uint64(1)]
             store(partial, column * n, load(partial, column * n) + one)
@@ -82,18 +83,19 @@ def add_tile(
     _weigh(W, picked, first, count, tile.values, sums.partial)
     is_due = sums.partial.itemsize == 4 and (len(W.table) > 0 or (first + count) % SUMMED == 0)
     if is_due or first + count == stop:
-        for i in range(np.uint64((W.columns + 1) * lanes(tile.values))):
-            sums.total[i] += sums.partial[i]
-            sums.partial[i] = 0
+        n = lanes(tile.values)
+        for at in range(0, (W.columns + 1) * n, n):
+            add_widened(sums.total, at, load(sums.partial, at))
+            store(sums.partial, at, full(sums.partial, 0))
     return count
 
 
 @inlined
 def hand_over(sums: Sums, out: np.ndarray, first: int, count: int) -> None:
     """Move the totals of the first `count` lanes to the rows of `out` from `first` on."""
-    n = lanes(sums.partial)
-    for column in range(out.shape[1]):
-        for lane in range(n):
-            if lane < count:
-                out[first + lane, column] += sums.total[column * n + lane]
-            sums.total[column * n + lane] = 0
+    n, width = np.uint64(lanes(sums.partial)), np.uint64(out.shape[1])
+    for column in range(width):
+        for lane in range(np.uint64(count)):
+            out[np.uint64(first) + lane, column] += sums.total[column * n + lane]
+    for at in range(0, np.int64(width * n), lanes(sums.total)):
+        store(sums.total, at, full(sums.total, 0))

@@ -26,10 +26,10 @@ def fill_panels(
 ) -> int:
     """The columns `start:stop` of the flat K. Returns the number of entries that it computed."""
     n, entries = lanes(A.data), 0
-    last_panel = (len(targets) - 1) // n * n
+    last_panel, has_padding = len(targets) // n * n, len(targets) % n > 0
     for first in range(start, stop, n):
         used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
-        for row in range(first, first + real if is_mirrored else 0):  # mirroring never reaches the padding
+        for row in range(first, first + real if is_mirrored and has_padding else 0):  # mirroring never reaches it
             store(K, row * stride + last_panel, full(K, 0))
         for top in range(first if is_mirrored else 0, len(sources), TILE_SOURCES):
             size = min(TILE_SOURCES, len(sources) - top)

@@ -100,8 +100,8 @@ def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> i
     side = lanes(A.data) // 4
     is_turned = not A.is_sparse and A.width >= side
     for lane in range(n):
-        row = targets[min(first + int(np.int64(lane)), len(targets) - 1)]
-        start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1])
+        row = np.uint64(targets[min(np.uint64(first) + lane, np.uint64(len(targets) - 1))])
+        start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + np.uint64(1)])
         tile.norms[lane] = A.norms[row]
         if is_turned:
             tile.chosen[lane] = start
