@@ -11,7 +11,7 @@ from dsvm.solver.subproblem import Budget, Subproblem
 
 def variables(formulation, y):
     n = len(y)
-    return Problem(formulation).variables(Labels(np.arange(n), y, np.ones(n), np.zeros(n, np.int16), 0))
+    return Problem(formulation).variables(Labels(np.arange(n), y, np.ones(n), np.zeros(n, np.int16), np.arange(n)))
 
 
 def cubic_regression(outlier, dtype):
