@@ -4,7 +4,7 @@ from dsvm.cascade.session import Run, Session, Settings, open_session
 from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import Guess, guessed
 from dsvm.cascade.state import Limits
-from dsvm.cascade.summary import Summary, certificate_of
+from dsvm.cascade.summary import KernelScale, Summary, certificate_of
 from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import labels_of
 from dsvm.partitions.statistics import Tally
@@ -17,6 +17,7 @@ __all__ = [
     "ClientChoice",
     "Executor",
     "Guess",
+    "KernelScale",
     "Limits",
     "Ref",
     "Run",

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dsvm.cascade.summary import KernelScale
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.choice import choose_backend
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.preparation import Preparation
-from dsvm.kernels.rows import Precision
 from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.statistics import DataStatistics
 from dsvm.planner import cascade as planner
+from dsvm.planner.plan import ProblemFacts
 from dsvm.solver.problem import Labels, Problem
 
 
@@ -44,8 +45,8 @@ class Backends:
         self._preparations[kernel.name, may_shift] = backend.preparation.unpacked()
         return self.for_kernel(kernel, may_shift)
 
-    def precision(self, backend: Backend, problems: Sequence[Problem]) -> Precision:
-        """float32 where it can steer, judged by the sizes of X, and of the bounds and targets of two heavy rows."""
+    def facts(self, backend: Backend, problems: Sequence[Problem]) -> ProblemFacts:
+        """Judged by the sizes of X, and of the bounds and targets of two heavy rows."""
         tally = self.statistics.tally
         problem = problems[-1]
         is_numeric = tally.y.count > 0
@@ -55,16 +56,17 @@ class Backends:
         v = Problem(problem.formulation, problem.roles).variables(probe)
         with np.errstate(divide="ignore"):
             weight = np.minimum(v.high - v.low, 1 / v.ridge).max()
-        if not planner.problem_fits_float32(weight, np.abs(v.target).max()):
-            return np.float64
         entries = self.statistics.entries
-        return backend.precision(abs(entries.mean) + abs(entries.squares) ** 0.5, weight)
+        largest_value = abs(entries.mean) + abs(entries.squares) ** 0.5
+        fits_float32 = planner.problem_fits_float32(weight, np.abs(v.target).max())
+        fits_float32 = fits_float32 and backend.precision(largest_value, weight) == np.float32
+        return ProblemFacts(fits_float32, has_bounds=bool(np.isfinite(v.high - v.low).all()))
 
-    def diagonal(self, backend: Backend) -> float:
-        """A typical K(x, x)."""
+    def scale(self, backend: Backend) -> KernelScale:
         if backend.kernel.is_radial:
-            return 1.0
-        return float(np.abs(self._gram(backend, planner.DIAGONAL_ROWS).diagonal()).mean()) or 1.0
+            return KernelScale()
+        diagonal = float(np.abs(self._gram(backend, planner.DIAGONAL_ROWS).diagonal()).mean())
+        return KernelScale(diagonal or 1.0, 0.0 if backend.centre is None else float(np.linalg.norm(backend.centre)))
 
     def radius(self, kernel: Kernel) -> float:
         K = self._gram(self.for_kernel(kernel, may_shift=kernel.name == "linear"), planner.RADIUS_ROWS)

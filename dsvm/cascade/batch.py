@@ -40,7 +40,7 @@ class Batch:
     problems: Sequence[Problem]
     cache_bytes: float = 0  # for kernel values that the leaf of a sole partition, in this process, leaves to the sweeps
     cached: dict[Precision, Backend] = field(default_factory=dict, repr=False, compare=False)
-    _kept: dict[tuple[int, int, int], Placed] = field(default_factory=dict, repr=False, compare=False)
+    _kept: dict[tuple[int, int, int, int], Placed] = field(default_factory=dict, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_kept": {}}
@@ -59,10 +59,14 @@ class Batch:
         """The values that a row keeps: k - 1 for each fold of k classes."""
         return int(self.column.max()) + 1
 
+    def row_share(self, q: int) -> float:
+        """Of the rows that a problem has, if the classes are of one size."""
+        return len(self.problems[q].roles) / len(self.column)
+
     def at_zero(self, labels: Labels, q: int) -> Placed:
         """A problem's variables at β = 0. They are not to be changed, since they may be kept."""
         last = int(labels.position[-1])
-        name = last, len(labels.position), q
+        name = int(labels.position[0]), last, len(labels.position), q
         if name in self._kept:
             return self._kept[name]
         v = self.problems[q].variables(labels)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade.summary import Summary
+from dsvm.cascade.summary import KernelScale, Summary
 from dsvm.planner import certification as planner
 
 
@@ -50,10 +50,9 @@ class _Progress:
 @dataclass(kw_only=True)
 class Certifier:
     tol: float
-    diagonal: float  # a typical K(x, x)
+    scale: KernelScale
     n_rows: int
     steers_in_float32: bool
-    is_exact: bool  # the summaries that come next are as good as float64 ones
     has_close_bound: bool  # the error bound also hints at the error itself
     reports_objective: bool  # nobody sees a fold's
 
@@ -73,12 +72,11 @@ class Certifier:
         if isinstance(step, UseFloat64):
             self.steers_in_float32 = False
             self._progress = {q: _Progress(latest_steps=count) for q, count in enumerate(steps)}
-        self.is_exact = not (isinstance(step, Improve) and self.steers_in_float32)
         return step
 
     def _decide(self, summaries: Sequence[Summary], steps: Sequence[int], may_improve: bool) -> Step:
         last = self._last
-        tolerances = [summary.tolerance(self.tol, self.diagonal) for summary in summaries]
+        tolerances = [summary.tolerance(self.tol, self.scale) for summary in summaries]
         unsolved = [q for q, summary in enumerate(summaries) if summary.gap > tolerances[q]]
         if isinstance(last, Improve):
             stuck = [q for q in last.goals if self._is_stuck(q, summaries[q].gap, steps[q]) and q in unsolved]
@@ -91,13 +89,14 @@ class Certifier:
             self._goal = max(planner.GOAL_DECAY * self._goal, planner.LEAST_GOAL)
 
         hopeful = [q for q in unsolved if q not in self._given_up]
-        is_spoilt = not self.is_exact and any(self._is_spoilt(summaries[q], tolerances[q]) for q in hopeful)
+        is_spoilt = any(self._is_spoilt(summaries[q], tolerances[q]) for q in hopeful)
         if hopeful and may_improve and not is_spoilt:
             return Improve({q: self._goal * tolerances[q] for q in hopeful})
 
         with_support = not hopeful and self._needs_support(summaries)
-        if not self.is_exact or (with_support and isinstance(last, Recheck) and not last.with_support):
-            floors = {q: found.certain - max(tolerances[q], found.gap) for q, found in enumerate(summaries)}
+        if with_support or not all(summary.is_exact for summary in summaries):
+            # The true errors are far below their bounds, so the extremes will hardly move, and one recheck is enough.
+            floors = {q: found.extremes - max(tolerances[q], found.gap) for q, found in enumerate(summaries)}
             return Recheck(floors, with_support)
         return Stop(is_stalled=bool(unsolved) and not hopeful)
 

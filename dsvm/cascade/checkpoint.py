@@ -17,7 +17,7 @@ from dsvm.planner import cascade as planner
 from dsvm.solver.problem import Problem
 from dsvm.threads import NPY_HEADERS
 
-VERSION = 1
+VERSION = 2
 LEAVES, ROUNDS = 0, 1000  # stages; those between count the levels of the tree
 
 
@@ -27,6 +27,7 @@ class Snapshot(NamedTuple):
     partitioning: str = ""  # the signature of the partitions that `stage` and `finished_leaves` speak of
     finished_leaves: tuple[int, ...] = ()
     rounds: int = 0
+    share: float = 1.0  # of the rows, in the sample that the guesses solve
 
 
 class Checkpoint:
@@ -47,7 +48,8 @@ class Checkpoint:
         np.savez(
             buffer,
             header=np.array([VERSION, snapshot.stage, snapshot.rounds]),
-            layout=np.array(snapshot.partitioning),
+            share=np.array(snapshot.share),
+            partitioning=np.array(snapshot.partitioning),
             finished=np.array(snapshot.finished_leaves, np.int64),
             sizes=np.array([len(name) for name in names]),
             name=np.concatenate(names),
@@ -68,7 +70,8 @@ class Checkpoint:
                 version, stage, rounds = saved["header"].tolist()
                 names, betas = (np.split(saved[part], saved["sizes"].cumsum()[:-1]) for part in ("name", "beta"))
                 guesses = [Guess(*pair) for pair in zip(names, betas, strict=True)]
-                snapshot = Snapshot(guesses, stage, str(saved["layout"]), tuple(saved["finished"].tolist()), rounds)
+                finished = tuple(saved["finished"].tolist())
+                snapshot = Snapshot(guesses, stage, str(saved["partitioning"]), finished, rounds, float(saved["share"]))
         except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
             return None
         return snapshot if version == VERSION else None

@@ -8,13 +8,17 @@ import numpy as np
 from dsvm.cascade import sweep
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.summary import NO_INTERCEPTS, Summary
-from dsvm.cascade.support import EMPTY, change_between, shares
-from dsvm.cascade.sweep import Site, Values
+from dsvm.cascade.support import EMPTY, change_between, locate, shares
+from dsvm.cascade.sweep import Copy, Head, Site, Values
+from dsvm.cascade.symmetry import Known, mutual_product
 from dsvm.kernels.rows import Precision, Weights
 from dsvm.partitions.partitioned import Partitions
-from dsvm.partitions.shared_rows import SharedRows, distinct
+from dsvm.partitions.shared_rows import Message, SharedRows, distinct, spans
+from dsvm.partitions.subsets import overlaps
+from dsvm.planner.cascade import mutual_blocks
 from dsvm.planner.certification import EXACT_SLACK
 from dsvm.runtime.tasks import Ref, task
+from dsvm.solver.subproblem import NONE
 from dsvm.solver.variables import Variables
 
 
@@ -23,6 +27,7 @@ class Gradient:
 
     def __init__(self, partitions: Partitions, batch: Batch) -> None:
         self.partitions = partitions
+        self.sources = partitions  # hold every row that has a β
         self.batch = batch
         self.executor = partitions.executor
         self.support = [EMPTY] * len(batch.problems)
@@ -40,7 +45,7 @@ class Gradient:
         """Follow β to `support`. Any `rows` that the caller has at hand hold all that have moved."""
         change = change_between(self.support, support)
         self._summaries = {q: found for q, found in self._summaries.items() if support[q] is self.support[q]}
-        self._add(change, dtype, tol, rows, only_pending=False)
+        self._add(change, dtype, tol, rows, only_pending=False, targets=self._own(distinct(change.row)))
         self.support = list(support)
 
     def recheck(self, floors: dict[int, np.ndarray], with_support: bool, tol: float) -> None:
@@ -48,16 +53,81 @@ class Gradient:
         tasks = [task("check", sweep.mark_doubtful, site, floors, with_support) for site in self.sites(floors)]
         self._states = self.executor.start(tasks)
         self._summaries = {}
-        self._add(change_between([EMPTY] * len(self.support), self.support), np.float64, tol, None, only_pending=True)
+        W = change_between([EMPTY] * len(self.support), self.support)
+        self._add(W, np.float64, tol, None, only_pending=True, targets=distinct(W.row) if with_support else NONE)
 
-    def _add(self, W: Weights, dtype: Precision, tol: float, rows: SharedRows | None, only_pending: bool) -> None:
+    def within(self, subset: Partitions) -> "Gradient":
+        """The same on some of the rows, where it can then be swept alone."""
+        inner = Gradient(subset, Batch(self.batch.backend, self.batch.problems))
+        inner.sources = self.sources
+        inner.support = self.support
+        copies: list[list[Copy]] = [[] for _ in subset.refs]
+        for i, inner_rows, j, outer_rows in overlaps(subset, self.partitions):
+            copies[i] += self._copies(j, outer_rows, inner_rows)
+        inner._take_over(copies)
+        return inner
+
+    def absorb(self, inner: "Gradient", dtype: Precision, tol: float) -> None:
+        """Follow β to where it is in `inner`, which is for some of the rows. Only the others are computed."""
+        change = change_between(self.support, inner.support)
+        if len(change.row) > sum(v.size for v in inner.support):  # it is less work to begin again
+            change = change_between([EMPTY] * len(self.support), inner.support)
+            self._states = [None] * len(self.partitions)
+        copies: list[list[Copy]] = [[] for _ in self.partitions.refs]
+        for i, inner_rows, j, outer_rows in overlaps(inner.partitions, self.partitions):
+            copies[j] += inner._copies(i, inner_rows, outer_rows)
+        self._take_over(copies)
+        moved = distinct(change.row)
+        outside = np.setdiff1d(moved, inner._own(moved), assume_unique=True)
+        rows = None if len(outside) else inner.partitions.fetch(moved, self.batch.backend, dtype)
+        self._add(change, dtype, tol, rows, only_pending=True, targets=outside)
+        self.support = inner.support
+        self._summaries = {}
+
+    def _copies(self, i: int, rows: np.ndarray | slice, to: np.ndarray | slice) -> list[Copy]:
+        state = self._states[i]
+        return [] if state is None else [Copy(state, rows, to)]
+
+    def _take_over(self, copies: Sequence[Sequence[Copy]]) -> None:
+        parts = zip(self._states, self.partitions.sizes, copies, strict=True)
+        tasks = [task("gather", sweep.take_over, state, (size, self.batch.depth), own) for state, size, own in parts]
+        self._states = self.executor.start(tasks)
+
+    def _own(self, positions: np.ndarray) -> np.ndarray:
+        """Those among them whose gradient is kept here."""
+        own = self.partitions.positions
+        return positions if own is None else positions[locate(own, positions)[0]]
+
+    def _add(
+        self, W: Weights, dtype: Precision, tol: float, rows: SharedRows | None, only_pending: bool, targets: np.ndarray
+    ) -> None:
+        """`targets` are the positions of the sources that are to be swept themselves."""
         phase = "check" if dtype == np.float64 else "sweep"
         slack = EXACT_SLACK * tol if dtype == np.float64 else tol
-        rows = rows or self.partitions.fetch(distinct(W.row), self.batch.backend, dtype)
-        for message in rows.publish(W):
-            tasks = [task(phase, sweep.sweep, site, message, dtype, slack, only_pending) for site in self.sites()]
+        if rows is None:
+            positions = distinct(W.row)
+            holders = self.partitions if len(self._own(positions)) == len(positions) else self.sources
+            rows = holders.fetch(positions, self.batch.backend, dtype)
+        for message, positions in rows.publish(W):
+            heads = self._heads(message, positions, targets)
+            sites = zip(self.sites(), heads, strict=True)
+            tasks = [task(phase, sweep.sweep, site, message, dtype, slack, only_pending, head) for site, head in sites]
             self._states = states = self.executor.start(tasks)
             self.executor.wait(states)  # so that only one message exists at a time
+
+    def _heads(self, message: Ref[Message], positions: np.ndarray, targets: np.ndarray) -> list[Head | None]:
+        """A sole partition finds the symmetry by itself, pruning saves more, and a class sees other columns."""
+        heads: list[Head | None] = [None] * len(self.partitions)
+        backend = self.batch.backend
+        if len(heads) == 1 or len(self.batch.column) > 1 or backend.plan.prunes or backend.plan.backend == "linear":
+            return heads
+        rows = locate(targets, positions)[0].nonzero()[0]
+        n_blocks = mutual_blocks(len(rows), backend.entry_cycles, self.executor.machines)
+        if n_blocks:
+            known = mutual_product(self.executor, backend, message, rows, self.batch.depth, n_blocks)
+            for i, at in spans(positions[rows], self.partitions.starts):
+                heads[i] = Head(positions[rows[at]], Known(known.values[at], known.error[at]))
+        return heads
 
     def summaries(self) -> list[Summary]:
         problems = range(len(self.support))

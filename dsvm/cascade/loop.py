@@ -2,24 +2,31 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from dsvm.cascade.certifier import Certifier, Improve, Recheck, Step, Stop, UseFloat64
+from dsvm.cascade.checkpoint import LEAVES, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.rounds import solve_rounds
+from dsvm.cascade.samples import LimitReached, draw_samples, solve_samples
 from dsvm.cascade.solution import Solution, certified, unmeasured
 from dsvm.cascade.state import State
 from dsvm.cascade.tree import merge_upward, solve_leaves
+from dsvm.kernels.rows import Precision
 from dsvm.threads import OutOfTime
 
 
-def cascade(state: State) -> Solution:
-    solve_leaves(state)
-    merge_upward(state)
+def cascade(state: State, samples: Sequence[State]) -> Solution:
     certifier = _certifier(state)
-    gradient = Gradient(state.partitions, state.batch)
-    state.sweep(gradient, np.float64 if certifier.is_exact else state.dtype)
+    if samples:
+        gradient = solve_samples(state, samples)  # leaves and merges on the smallest, then a band at each size
+    else:
+        solve_leaves(state)
+        merge_upward(state)
+        gradient = Gradient(state.partitions, state.batch)
+        state.sweep(gradient, _first_precision(state))
     while True:
         match _ask(certifier, state, gradient):
             case Improve(goals):
@@ -36,13 +43,14 @@ def cascade(state: State) -> Solution:
                 return certified(state, gradient, is_stalled)
 
 
-def solve(state: State) -> Solution:
+def solve(state: State, start: Snapshot) -> Solution:
     """The cascade within its time limit. However it ends, the checkpoint holds what it has reached."""
+    samples = _begin(state, start)
     executor = state.partitions.executor
     executor.set_deadline(time.monotonic() + state.limits.deadline - time.time() + state.grace)
     try:
-        return cascade(state)
-    except OutOfTime:
+        return cascade(state, samples)
+    except (OutOfTime, LimitReached):
         executor.set_deadline(math.inf)
         return unmeasured(state)
     finally:
@@ -50,15 +58,28 @@ def solve(state: State) -> Solution:
         state.save(now=True)
 
 
+def _begin(state: State, start: Snapshot) -> list[State]:
+    """Restore the start where it belongs. Returns the samples that are still to be solved."""
+    is_cold = start.stage == LEAVES and not start.partitioning
+    samples = []
+    if start.share in state.plan.samples or (is_cold and state.plan.samples):
+        samples = draw_samples(state, least_share=0 if is_cold else start.share)
+        state.best = samples[0]
+    state.best.restore(start)
+    return samples
+
+
+def _first_precision(state: State) -> Precision:
+    """A sole leaf has usually finished, so its first sweep is the check, unless a cache makes float32 nearly free."""
+    return np.float64 if len(state.partitions) == 1 and not state.batch.cache_bytes else state.dtype
+
+
 def _certifier(state: State) -> Certifier:
-    # A sole leaf has usually finished, so its first sweep is the check, unless a cache makes float32 nearly free.
-    is_finished = len(state.partitions) == 1 and not state.batch.cache_bytes
     return Certifier(
         tol=state.limits.tol,
-        diagonal=state.diagonal,
+        scale=state.scale,
         n_rows=state.partitions.n_rows,
         steers_in_float32=state.dtype == np.float32,
-        is_exact=state.dtype == np.float64 or is_finished,
         has_close_bound=state.batch.backend.has_close_bound,
         reports_objective=state.batch.problems[0].fold is None,
     )
@@ -68,4 +89,4 @@ def _ask(certifier: Certifier, state: State, gradient: Gradient) -> Step:
     summaries = gradient.summaries()
     state.report(summaries)
     may_improve = state.allowance(state.limits.tol, len(summaries)) is not None
-    return certifier.decide(summaries, state.steps, may_improve)
+    return certifier.decide(summaries, state.effort.steps, may_improve)

@@ -27,7 +27,7 @@ def product(
     """K @ W at some of the rows' positions, with a task for each shard."""
     out = np.zeros((len(positions), columns))
     shards = rows.by_shard(positions)
-    for message in rows.publish(W):
+    for message, _ in rows.publish(W):
         tasks = [task("sweep", _multiply, excerpt, backend, message, columns, slack) for excerpt, _ in shards]
         results = yield from results_of(tasks)
         for (_, at), values in zip(shards, results, strict=True):
@@ -62,8 +62,8 @@ def held_out_product(
 ) -> list[Block]:
     """K @ W on each set of marked rows, with the next `columns` of W: blocks in order of id, whose X is that."""
     totals: list[Block] = []
-    messages = partitions.fetch(distinct(W.row), backend, dtype).publish(W) if len(W.row) else [None]
-    for message in messages:
+    published = partitions.fetch(distinct(W.row), backend, dtype).publish(W) if len(W.row) else [(None, None)]
+    for message, _ in published:
         tasks = [task("predict", _on_marked, ref, marks, backend, dtype, message, columns) for ref in partitions.refs]
         blocks = [Block.join(parts) for parts in zip(*partitions.executor.run(tasks), strict=True)]
         for total, block in zip(totals, blocks, strict=False):

@@ -21,19 +21,26 @@ from dsvm.solver.variables import Variables, kkt_gap
 from dsvm.solver.working_set import working_set
 
 
-def solve_rounds(state: State, gradient: Gradient, goals: dict[int, float]) -> SharedRows:
-    """Take some problems toward their `goals`, until a sweep is due. Returns the rows that may have moved."""
+def solve_rounds(state: State, gradient: Gradient, goals: dict[int, float], at_once: bool = False) -> SharedRows:
+    """Take some problems toward their `goals`, until a sweep is due. Returns the rows that may have moved.
+
+    `at_once` takes every variable that can move, and goes all the way: a band is all doubtful, so it needs no sweeps.
+    """
     summaries = gradient.summaries()
     partitions = gradient.partitions
-    most = planner.newcomers(max(state.support[q].size for q in goals), len(partitions))
+    most = (
+        partitions.n_rows if at_once else planner.newcomers(max(state.support[q].size for q in goals), len(partitions))
+    )
     reach = {q: summaries[q].extremes + planner.near(summaries[q].gap, goal) for q, goal in goals.items()}
     state.active = gradient.movable(reach, most)
     rows = partitions.fetch(positions_of(state.active.values()), gradient.batch.backend, state.dtype)
 
     def goal(q: int, size: int) -> float:
-        n_rows = partitions.n_rows * len(gradient.batch.problems[q].roles) / len(gradient.batch.column)
+        if at_once:
+            return goals[q]
+        n_rows = partitions.n_rows * gradient.batch.row_share(q)
         plan = state.plan
-        return planner.rounds_goal(summaries[q].gap, goals[q], size, n_rows, plan.root_rows, plan.product.is_wide)
+        return planner.rounds_goal(summaries[q].gap, goals[q], size, n_rows, plan.root_rows, plan.data.product.is_wide)
 
     all_rounds = [Rounds(state, rows, q, v, goal(q, v.size)) for q, v in state.active.items()]
     objective = state.log.status.objective
@@ -44,9 +51,9 @@ def solve_rounds(state: State, gradient: Gradient, goals: dict[int, float]) -> S
         gain = sum(rounds.gain for rounds in all_rounds)
         if gain != reported_gain:
             reported_gain = gain
-            state.rounds += 1
+            state.effort.rounds += 1
             gap = max(rounds.gap for rounds in all_rounds)
-            state.log.report("rounds", round=state.rounds, kkt_gap=gap, objective=objective + gain)
+            state.log.report("rounds", round=state.effort.rounds, kkt_gap=gap, objective=objective + gain)
             state.save()
 
     partitions.executor.together([rounds.run() for rounds in all_rounds], report)
@@ -89,7 +96,7 @@ class Rounds:
 
     def _feedback(self) -> Routine[None]:
         v = self.v
-        count = planner.feedback_leaves(v.size, self.state.plan.root_rows, self.state.plan.machines.threads)
+        count = planner.feedback_leaves(v.size, self.state.plan.node_rows, self.state.plan.machines.threads)
         allowance = self._allowance(self._step_goal(), count)
         if not allowance:
             return
@@ -117,7 +124,7 @@ class Rounds:
         allowance = self._allowance(self._step_goal(), 1)
         if not allowance:
             return free
-        size = self.state.plan.root_rows
+        size = self.state.plan.node_rows
         kept = np.random.default_rng(self.steps).permutation(free)[: int(planner.KEPT_FREE * size)]
         where, _ = working_set(v.violations(v.extremes()), size, kept)
         [improved] = yield from self._solve("root", [where], allowance)
@@ -149,7 +156,7 @@ class Rounds:
         results = yield from results_of(tasks)
         steps = sum(improved.steps for improved in results)
         self.steps += steps
-        self.state.steps[self.problem] += steps
+        self.state.effort.steps[self.problem] += steps
         return list(results)
 
     def _effects(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Routine[np.ndarray]:

@@ -17,6 +17,7 @@ from dsvm.cascade.products import held_out_product, product
 from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import NO_GUESS, Guess
 from dsvm.cascade.state import Limits, State
+from dsvm.cascade.summary import KernelScale
 from dsvm.data.blocks import Block, Piece, Source
 from dsvm.data.location import Location
 from dsvm.kernels.backend import Backend
@@ -27,7 +28,7 @@ from dsvm.partitions.reading import Input, read
 from dsvm.partitions.statistics import LARGEST_VALUE, Tally
 from dsvm.partitions.workspace import Workspace
 from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
-from dsvm.planner.plan import Plan, plan_solve
+from dsvm.planner.plan import Plan, ProblemFacts, plan_solve
 from dsvm.runtime.choice import ClientChoice, open_executor
 from dsvm.runtime.executor import Executor
 from dsvm.runtime.log import RunLog, Status, TreeNode
@@ -127,7 +128,7 @@ class Session:
     ) -> Solution:
         """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
         backend = self._backends.for_problems(kernel, problems, self._partitions)
-        plan = self._plan_for(backend, self._backends.precision(backend, problems) == np.float32)
+        plan = self._plan_for(backend, self._backends.facts(backend, problems))
         checkpoint = self._checkpoint(kernel, problems)
         start = checkpoint.read() if checkpoint else None
         if start:
@@ -137,9 +138,8 @@ class Session:
         else:
             start = Snapshot([NO_GUESS] * len(problems), LEAVES)
         batch = Batch(backend, problems, plan.sole_cache_bytes)
-        state = State(self._partitions, batch, plan, limits, self._backends.diagonal(backend), self.log, checkpoint)
-        state.restore(start)
-        solution = loop.solve(state)
+        state = State(self._partitions, batch, plan, limits, self._backends.scale(backend), self.log, checkpoint)
+        solution = loop.solve(state, start)
         self.checkpoints.is_converged &= solution.certificate.converged
         return solution
 
@@ -148,14 +148,13 @@ class Session:
     ) -> list[Block]:
         """K @ W on each set of marked rows, as the solve of the `problems` saw K. See `held_out_product`."""
         backend = self._backends.for_problems(kernel, problems, self._partitions)
-        return held_out_product(
-            self._partitions, backend, self._backends.precision(backend, problems), W, columns, marks
-        )
+        dtype = np.float32 if self._backends.facts(backend, problems).fits_float32 else np.float64
+        return held_out_product(self._partitions, backend, dtype, W, columns, marks)
 
     def multiplier(self, kernel: Kernel, slack: float) -> Callable[[Weights, int], np.ndarray]:
         """A function from W, by position, and its number of columns to K @ W on every row, in float64."""
         backend = self._backends.for_kernel(kernel)
-        self._plan_for(backend, fits_float32=False)
+        self._plan_for(backend, ProblemFacts(fits_float32=False, has_bounds=False))
         rows = self._partitions.fetch(np.arange(self.statistics.n_rows), backend, np.float64)
 
         def multiply(W: Weights, columns: int) -> np.ndarray:
@@ -170,9 +169,9 @@ class Session:
         """The root mean square distance of the rows from their centre, in feature space."""
         return self._backends.radius(kernel)
 
-    def diagonal(self, kernel: Kernel, problems: Sequence[Problem]) -> float:
-        """A typical K(x, x), as a solve of the `problems` sees it."""
-        return self._backends.diagonal(self._backends.for_problems(kernel, problems))
+    def kernel_scale(self, kernel: Kernel, problems: Sequence[Problem]) -> KernelScale:
+        """As a solve of the `problems` sees it."""
+        return self._backends.scale(self._backends.for_problems(kernel, problems))
 
     def rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The rows at some ascending positions as they came in, with class numbers for y."""
@@ -222,9 +221,9 @@ class Session:
         counts = tuple(sorted(statistics.tally.counts.tolist()))
         return DataFacts(statistics.n_rows, statistics.nbytes, counts, backend.plan)
 
-    def _plan_for(self, backend: Backend, fits_float32: bool) -> Plan:
+    def _plan_for(self, backend: Backend, problems: ProblemFacts) -> Plan:
         machines = self._executor.machines
-        plan = plan_solve(self._facts(backend), machines, self._wishes, self._cut, fits_float32, self._sharers)
+        plan = plan_solve(self._facts(backend), machines, self._wishes, self._cut, problems, self._sharers)
         self._plan = self._plan or plan
         return plan
 

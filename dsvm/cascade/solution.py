@@ -15,6 +15,7 @@ from dsvm.certificate import Certificate
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.shared_rows import SharedRows
 from dsvm.planner.cascade import PROBES
+from dsvm.planner.samples import scale
 from dsvm.runtime.tasks import Routine
 from dsvm.solver.variables import Variables
 
@@ -43,29 +44,40 @@ def certified(state: State, gradient: Gradient, is_stalled: bool) -> Solution:
     summaries = list(gradient.summarise(dict(enumerate(intercepts))).values())
     formulations = [problem.formulation for problem in batch.problems]
     is_definite = batch.backend.kernel.is_definite
-    certificate = certificate_of(summaries, formulations, state.limits.tol, is_definite, state.diagonal)
+    certificate = certificate_of(summaries, formulations, state.limits.tol, is_definite, state.scale)
     stop: Reason
     if certificate.converged:
         stop = ""
     elif is_stalled or state.allowance(state.limits.tol, len(summaries)):
         stop = "stalled"
     else:
-        stop = "max_iter" if state.has_time() else "max_time"
+        stop = _limit(state)
     return Solution(
-        state.support, summaries, intercepts, np.array(state.steps), certificate, stop, batch.backend.centre
+        state.support, summaries, intercepts, np.array(state.effort.steps), certificate, stop, batch.backend.centre
     )
 
 
 def unmeasured(state: State) -> Solution:
-    """Time ran out before every row could be swept, so nothing is claimed."""
-    state.commit()
-    support = state.support
-    rows = state.partitions.fetch(positions_of(support), state.batch.backend, state.dtype)
+    """A limit was reached before every row could be swept, so nothing is claimed."""
+    best = state.best
+    best.commit()
+    support = [_scaled(v, scale(best.share)) for v in best.support]
+    rows = best.partitions.fetch(positions_of(support), state.batch.backend, state.dtype)
     intercepts = state.partitions.executor.together([_rough_intercepts(state, rows, v) for v in support])
     summaries = [Summary.unknown()] * len(support)
     certificate = Certificate(False, math.inf, math.nan, None)
     centre = state.batch.backend.centre
-    return Solution(support, summaries, intercepts, np.array(state.steps), certificate, "max_time", centre)
+    return Solution(support, summaries, intercepts, np.array(state.effort.steps), certificate, _limit(state), centre)
+
+
+def _limit(state: State) -> Reason:
+    has_steps = state.allowance(state.limits.tol, len(state.support)) is not None
+    return "max_iter" if state.has_time() and not has_steps else "max_time"
+
+
+def _scaled(v: Variables, factor: float) -> Variables:
+    """A sample's support, in the units of the whole problem."""
+    return v._replace(beta=factor * v.beta, low=factor * v.low, high=factor * v.high, target=factor * v.target)
 
 
 def _rough_intercepts(state: State, rows: SharedRows, support: Variables) -> Routine[np.ndarray]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.nodes import Allowance, Solved
 from dsvm.cascade.start import Guess, feasible_start
-from dsvm.cascade.summary import Summary
+from dsvm.cascade.summary import KernelScale, Summary
 from dsvm.cascade.support import EMPTY, overlaid, positions_of
 from dsvm.kernels.rows import Precision
 from dsvm.partitions.partitioned import Partitions
@@ -31,12 +31,18 @@ class Limits:
 
 
 @dataclass
+class Effort:
+    steps: list[int]  # of SMO, by problem
+    rounds: int = 0
+
+
+@dataclass
 class State:
     partitions: Partitions
     batch: Batch
     plan: Plan
     limits: Limits
-    diagonal: float  # a typical K(x, x)
+    scale: KernelScale
     log: RunLog
     checkpoint: Checkpoint | None
 
@@ -45,17 +51,34 @@ class State:
         self.grace = cascade.grace(self.limits.deadline - self.log.began)
         self.support = [EMPTY] * len(self.batch.problems)
         self.active: dict[int, Variables] = {}  # newer than `support`, while rounds are working on them
-        self.steps = [0] * len(self.batch.problems)
+        self.effort = Effort([0] * len(self.batch.problems))
         self.stage = LEAVES
         self.finished_leaves: set[int] = set()
-        self.rounds = 0
+        self.share = 1.0  # of the rows; less in a sample
+        self._best: State | None = None
+
+    @property
+    def best(self) -> "State":
+        """Whose β is the best model so far: a sample's, until the band of all the rows is solved."""
+        return self._best or self
+
+    @best.setter
+    def best(self, state: "State") -> None:
+        self._best = None if state is self else state  # a cycle would keep the rows after the fit
+
+    def on(self, partitions: Partitions, batch: Batch, share: float) -> "State":
+        """The state of a sample, whose effort counts against the same limits."""
+        sample = replace(self, partitions=partitions, batch=batch, checkpoint=None)
+        sample.effort = self.effort
+        sample.share = share
+        return sample
 
     def restore(self, snapshot: Snapshot) -> None:
         problems = self.batch.problems
         has_guess = any(len(guess.name) for guess in snapshot.guesses)
         if has_guess or any(any(problem.formulation.sums()) for problem in problems):
             self.support = feasible_start(self.partitions, problems, snapshot.guesses)
-        self.rounds = snapshot.rounds
+        self.effort.rounds = snapshot.rounds
         if snapshot.stage == ROUNDS or (snapshot.partitioning and snapshot.partitioning == self.partitions.signature):
             self.stage = snapshot.stage
             self.finished_leaves = set(snapshot.finished_leaves)
@@ -66,10 +89,12 @@ class State:
 
     def save(self, now: bool = False) -> None:
         if self.checkpoint and (now or self.checkpoint.is_due()):
-            self.commit()
-            guesses = [Guess(v.name, v.beta) for v in self.support]
-            finished = tuple(self.finished_leaves)
-            self.checkpoint.write(Snapshot(guesses, self.stage, self.partitions.signature, finished, self.rounds))
+            best = self.best
+            best.commit()
+            guesses = [Guess(v.name, v.beta) for v in best.support]
+            signature = best.partitions.signature
+            finished = tuple(best.finished_leaves)
+            self.checkpoint.write(Snapshot(guesses, best.stage, signature, finished, self.effort.rounds, best.share))
 
     def take(self, q: int, solved: Solved, first: int, last: int) -> None:
         """A node's result, for the partitions from `first` up to `last`."""
@@ -79,7 +104,7 @@ class State:
         high = v.key.searchsorted(2 * starts[last]) if last < len(starts) else v.size
         others = [v.take(slice(low)), v.take(slice(high, None))] if v.size > high - low else []
         self.support[q] = Variables.join([*others[:1], solved.support, *others[1:]])
-        self.steps[q] += solved.steps
+        self.effort.steps[q] += solved.steps
 
     def sweep(self, gradient: Gradient, dtype: Precision, moved: SharedRows | None = None) -> None:
         """Bring the gradient up to committed β."""
@@ -90,7 +115,7 @@ class State:
         """What the last sweep or check has found."""
         gap = max(summary.gap for summary in summaries)
         objective = sum(summary.objective for summary in summaries)
-        self.log.report(None, round=self.rounds, kkt_gap=gap, objective=objective, n_support=self.n_support())
+        self.log.report(None, round=self.effort.rounds, kkt_gap=gap, objective=objective, n_support=self.n_support())
 
     def n_support(self) -> int:
         """Rows are counted once each only if somebody is looking."""
@@ -99,14 +124,14 @@ class State:
     def tolerance(self) -> float:
         """The strictest that any problem with a support has now."""
         squares = min((float(np.square(v.beta).sum()) for v in self.support if v.size), default=math.inf)
-        return certification.tolerance(self.limits.tol, math.sqrt(squares) * self.diagonal)
+        return certification.tolerance(self.limits.tol, math.sqrt(squares) * self.scale.diagonal)
 
     def has_time(self) -> bool:
         return time.time() < self.limits.deadline
 
     def allowance(self, tol: float, tasks: int, most_steps: float = math.inf) -> Allowance | None:
         """For each of several tasks, or None when a limit has been reached."""
-        left = self.limits.steps - sum(self.steps) if self.limits.steps < math.inf else math.inf
+        left = self.limits.steps - sum(self.effort.steps) if self.limits.steps < math.inf else math.inf
         each = left / max(tasks, 1)
         if each < 1 or not self.has_time():
             return None

@@ -20,11 +20,17 @@ NO_INTERCEPTS = np.zeros(GROUPS)
 UNKNOWN = np.finfo(float).max
 
 
+class KernelScale(NamedTuple):
+    diagonal: float = 1.0  # a typical K(x, x)
+    offset: float = 0.0  # how far from the origin the centre of a centred linear kernel lies
+
+
 class Summary(NamedTuple):
     """One problem, on some rows."""
 
     extremes: np.ndarray  # see `Variables.extremes`
-    certain: np.ndarray  # what the extremes are at least, whatever rounding did
+    least: np.ndarray  # what the extremes are at least, whatever rounding did
+    most: np.ndarray  # and at most
     totals: np.ndarray  # [group, one of the TOTALS]
 
     @classmethod
@@ -34,22 +40,22 @@ class Summary(NamedTuple):
         extremes = v.extremes()
         _add_up(v, intercepts, totals)
         if error is None:
-            return cls(extremes, extremes, totals)
+            return cls(extremes, extremes, extremes, totals)
         totals[0, FREE_ERROR] = error[v.is_free()].sum()
         totals[0, MASS_ERROR] = (error * np.abs(v.beta)).sum()
-        return cls(extremes, v.extremes(-error), totals)
+        return cls(extremes, v.extremes(-error), v.extremes(error), totals)
 
     @classmethod
     def unknown(cls) -> "Summary":
         extremes = np.full((GROUPS, 2), UNKNOWN)
-        return cls(extremes, extremes, np.full((GROUPS, TOTALS), np.nan))
+        return cls(extremes, extremes, extremes, np.full((GROUPS, TOTALS), np.nan))
 
     @classmethod
     def join(cls, parts: Sequence["Summary"]) -> "Summary":
         if len(parts) == 1:
             return parts[0]
-        extremes, certain, totals = (np.array(field) for field in zip(*parts, strict=True))
-        return cls(extremes.max(axis=0), certain.max(axis=0), totals.sum(axis=0))
+        extremes, least, most, totals = (np.array(field) for field in zip(*parts, strict=True))
+        return cls(extremes.max(axis=0), least.max(axis=0), most.max(axis=0), totals.sum(axis=0))
 
     def _total(self, what: int) -> float:
         return float(self.totals[0, what] + self.totals[1, what])
@@ -57,6 +63,11 @@ class Summary(NamedTuple):
     @property
     def gap(self) -> float:
         return math.inf if self.extremes[0, 0] == UNKNOWN else kkt_gap(self.extremes)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the gap and the intercepts are those of float64: no other row's error bound reaches the extremes."""
+        return self.least is self.most or (not self._total(FREE_ERROR) and np.array_equal(self.least, self.most))
 
     @property
     def objective(self) -> float:
@@ -99,19 +110,20 @@ class Summary(NamedTuple):
         """A bound on the rounding error of the objective."""
         return self._total(MASS_ERROR) / 2
 
-    def tolerance(self, tol: float, diagonal: float) -> float:
-        return planner.tolerance(tol, self._size(diagonal))
+    def tolerance(self, tol: float, scale: KernelScale) -> float:
+        return planner.tolerance(tol, self._size(scale))
 
-    def resolved_gap(self, diagonal: float) -> float:
-        """The gap, or what float64 can tell of it, if kernel values are so large that they cancel."""
-        return max(self.gap, planner.FLOAT64_NOISE * self._size(diagonal))
+    def resolved_gap(self, scale: KernelScale) -> float:
+        """The gap, or what float64 can tell of it where large terms cancel: in Kβ, or in a model's w·x + b."""
+        cancelling = max(self._size(scale), math.sqrt(max(self.norm, 0)) * scale.offset)
+        return max(self.gap, planner.FLOAT64_NOISE * cancelling)
 
-    def is_optimal(self, tol: float, diagonal: float) -> bool:
-        return self.resolved_gap(diagonal) <= self.tolerance(tol, diagonal)
+    def is_optimal(self, tol: float, scale: KernelScale) -> bool:
+        return self.resolved_gap(scale) <= self.tolerance(tol, scale)
 
-    def _size(self, diagonal: float) -> float:
+    def _size(self, scale: KernelScale) -> float:
         """Of the terms of Kβ, added up at random."""
-        return math.sqrt(self._total(SQUARES)) * diagonal
+        return math.sqrt(self._total(SQUARES)) * scale.diagonal
 
     def intercepts(self) -> np.ndarray:
         """For each group, as in LIBSVM: the free variables' mean gradient, else the middle of what is allowed."""
@@ -128,16 +140,16 @@ class Summary(NamedTuple):
 
 
 def certificate_of(
-    summaries: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool, diagonal: float
+    summaries: Sequence[Summary], formulations: Sequence[Formulation], tol: float, definite: bool, scale: KernelScale
 ) -> Certificate:
-    """From float64 summaries that were made with their intercepts. `diagonal` is a typical K(x, x)."""
-    is_optimal = all(summary.is_optimal(tol, diagonal) for summary in summaries)
+    """From float64 summaries that were made with their intercepts."""
+    is_optimal = all(summary.is_optimal(tol, scale) for summary in summaries)
     is_feasible = all(map(Summary.is_feasible, summaries, formulations))
     dual = sum(summary.objective for summary in summaries)
     duality_gap = sum(summary.duality_gap for summary in summaries)
     primal = dual + duality_gap
     relative = duality_gap / abs(primal) if primal else 0.0
-    gap = max(summary.resolved_gap(diagonal) for summary in summaries)
+    gap = max(summary.resolved_gap(scale) for summary in summaries)
     return Certificate(
         is_optimal and is_feasible, gap, dual, relative if definite and math.isfinite(relative) else None
     )

@@ -1,11 +1,14 @@
 """The tasks that keep Kβ up to date on a partition, for a whole batch of problems, and report on it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dsvm.cascade.batch import Batch, Share
 from dsvm.cascade.summary import Summary
+from dsvm.cascade.support import locate
+from dsvm.cascade.symmetry import Known
 from dsvm.kernels.rows import Precision
 from dsvm.partitions.partition import Partition
 from dsvm.partitions.shared_rows import Message
@@ -45,13 +48,27 @@ class Site(NamedTuple):
         v = v._replace(beta=np.zeros(v.size), gradient=v.target - state.values.reshape(-1)[cells])
         if q in self.share:
             key, beta = self.share[q]
-            at = v.key.searchsorted(key)
-            v.beta[at] = beta
-            v.gradient[at] -= v.ridge[at] * beta
+            is_here, at = locate(v.key, key)  # a band holds only a part of the support
+            v.beta[at] = beta[is_here]
+            v.gradient[at] -= v.ridge[at] * v.beta[at]
         return v, rows
 
 
-def sweep(site: Site, message: Ref[Message], dtype: Precision, slack: float, only_pending: bool = False) -> Values:
+class Head(NamedTuple):
+    """The rows of a partition whose product has been computed already, by symmetry."""
+
+    positions: np.ndarray
+    known: Known
+
+
+def sweep(
+    site: Site,
+    message: Ref[Message],
+    dtype: Precision,
+    slack: float,
+    only_pending: bool = False,
+    head: Head | None = None,
+) -> Values:
     """Add one message's rows and weights."""
     batch = site.batch
     pending = site.state.get().pending if site.state and only_pending else None
@@ -63,6 +80,11 @@ def sweep(site: Site, message: Ref[Message], dtype: Precision, slack: float, onl
     if site.state:
         values, error = values.copy(), error.copy()
     rows = np.arange(len(role)) if pending is None else pending
+    if head is not None:
+        is_wanted, at = locate(held.labels.position[rows], head.positions)
+        values[rows[at]] += head.known.values[is_wanted]
+        error[rows[at]] += head.known.error[is_wanted]
+        rows = np.delete(rows, at)
     will_sweep_again = dtype == np.float32 or (pending is None and site.state is not None)
     A, places = (held.rows(batch.backend, dtype), rows) if will_sweep_again else held.view(rows, batch.backend, dtype)
     backend = batch.cached.get(dtype, batch.backend)
@@ -78,6 +100,26 @@ def sweep(site: Site, message: Ref[Message], dtype: Precision, slack: float, onl
 
     team().map(add, range(len(batch.column)))
     return Values(values, error, pending)
+
+
+class Copy(NamedTuple):
+    """Values to take over from a partition of another set."""
+
+    origin: Ref[Values]
+    rows: np.ndarray | slice
+    to: np.ndarray | slice
+
+
+def take_over(state: Ref[Values] | None, shape: tuple[int, int], copies: Sequence[Copy]) -> Values:
+    """The rows that no copy covers are left pending."""
+    values = np.zeros(shape) if state is None else state.get().values.copy()
+    error = np.zeros(shape[0], np.float32) if state is None else state.get().error.copy()
+    is_pending = np.ones(shape[0], bool)
+    for origin, rows, to in copies:
+        values[to] = origin.get().values[rows]
+        error[to] = origin.get().error[rows]
+        is_pending[to] = False
+    return Values(values, error, is_pending.nonzero()[0])
 
 
 def summarise(site: Site, intercepts: dict[int, np.ndarray]) -> list[Summary]:

@@ -76,7 +76,7 @@ def merge_upward(state: State) -> None:
     rows = None
     while 2 ** (state.stage - 1) < len(state.partitions):
         merges = _merges(state, width=2**state.stage)
-        most_steps = planner.STEPS_PER_ROW * state.plan.root_rows
+        most_steps = planner.STEPS_PER_ROW * state.plan.node_rows
         allowance = state.allowance(FIRST_GOAL * state.tolerance(), len(merges), most_steps)
         if merges and allowance:
             rows = rows or state.partitions.fetch(positions_of(state.support), state.batch.backend, state.dtype)
@@ -94,7 +94,7 @@ def _merges(state: State, width: int) -> list[_Merge]:
         for first in range(0, n - width // 2, width):
             last = min(first + width, n)
             low, middle, high = cuts[first], cuts[first + width // 2], cuts[last]
-            if low < middle < high and high - low <= state.plan.root_rows:
+            if low < middle < high and high - low <= state.plan.node_rows:
                 merges.append(_Merge(q, first, last, v.take(slice(low, high)), middle - low))
     return merges
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from dsvm.cascade import (
     ClientChoice,
     Guess,
+    KernelScale,
     Session,
     Settings,
     Summary,
@@ -83,10 +84,10 @@ def verify(
         if mismatch:
             return Verdict(Certificate(False, np.inf, np.nan, None), np.nan, [mismatch])
         problems = estimator._problems(session.statistics.tally, model.classes)
-        diagonal = session.diagonal(model.expansion.kernel, problems)
+        scale = session.kernel_scale(model.expansion.kernel, problems)
         claim = _claim_of(sendable(replace(model, recipe=None), client), problems)
         evidence = _Evidence.join(session.map_pieces("verifying", _examine, claim))
-    return _judge(claim, evidence, estimator.tol, diagonal)
+    return _judge(claim, evidence, estimator.tol, scale)
 
 
 def _mismatch(model: Model, session: Session) -> str:
@@ -123,13 +124,13 @@ def _examine(piece: Block | Piece, claim: _Claim) -> _Evidence:
     return _Evidence(summaries, n_matched, block.ids[support], _signatures(block.X[support]))
 
 
-def _judge(claim: _Claim, evidence: _Evidence, tol: float, diagonal: float) -> Verdict:
+def _judge(claim: _Claim, evidence: _Evidence, tol: float, scale: KernelScale) -> Verdict:
     model = claim.model
     summaries = evidence.summaries
     formulations = [problem.formulation for problem in claim.problems]
     allowed = tol * (1 + GAP_ROUNDING)
-    certificate = certificate_of(summaries, formulations, allowed, model.expansion.kernel.is_definite, diagonal)
-    tolerances = np.array([summary.tolerance(tol, diagonal) for summary in summaries])
+    certificate = certificate_of(summaries, formulations, allowed, model.expansion.kernel.is_definite, scale)
+    tolerances = np.array([summary.tolerance(tol, scale) for summary in summaries])
 
     scalings = [each.scaling(summary.intercepts()) for each, summary in zip(formulations, summaries, strict=True)]
     right_units, right_intercepts, _ = np.array(scalings).T
@@ -141,7 +142,7 @@ def _judge(claim: _Claim, evidence: _Evidence, tol: float, diagonal: float) -> V
         faults.append("the support vectors are not rows of this data")
     if not all(map(Summary.is_feasible, summaries, formulations)):
         faults.append("the multipliers break their bounds or sums")
-    if not all(summary.is_optimal(allowed, diagonal) for summary in summaries):
+    if not all(summary.is_optimal(allowed, scale) for summary in summaries):
         faults.append(f"the KKT gap is {certificate.kkt_gap:.3g}, above tol={tolerances.min():g}")
     if not (intercept_errors <= tolerances).all():
         faults.append(f"the intercept is off by {intercept_errors.max():.3g}")

@@ -48,6 +48,7 @@ class Partitions:
     sizes: list[int]
     is_held: bool  # in memory, so that opening one costs nothing
     stored_row_bytes: float
+    positions: np.ndarray | None = None  # of a subset's rows; None for all of them
 
     def __len__(self) -> int:
         return len(self.refs)

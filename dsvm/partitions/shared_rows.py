@@ -120,11 +120,11 @@ class SharedRows:
             return excerpts
         return self._cut_out([[excerpt] for excerpt in excerpts])
 
-    def publish(self, W: Weights) -> Iterator[Ref[Message]]:
-        """Weights by position, with their rows, as messages that each fit a task."""
+    def publish(self, W: Weights) -> Iterator[tuple[Ref[Message], np.ndarray]]:
+        """Weights by position, with their rows, as messages that each fit a task. Each comes with its positions."""
         positions = distinct(W.row)
         for start in range(0, len(positions), self.most_rows):
             part = positions[start : start + self.most_rows]
             at = slice(W.row.searchsorted(part[0]), W.row.searchsorted(part[-1], "right"))
             numbered = Weights(part.searchsorted(W.row[at]), W.column[at], W.value[at])
-            yield self.executor.start([task("gather", _message, self.select(part), numbered)])[0]
+            yield self.executor.start([task("gather", _message, self.select(part), numbered)])[0], part

@@ -2,11 +2,13 @@
 
 import math
 
+from dsvm.planner.machines import Machines
 from dsvm.planner.partitions import LEAF_ROWS
 
-ROOT_ROWS = 16384  # a larger root holds up the other workers for longer than it saves rounds
-LEAST_ROOT_ROWS = 16
+NODE_ROWS = 16384  # a larger node holds up the other workers for longer than it saves rounds
+LEAST_NODE_ROWS = 16
 ROOT_SHARE = 1 / 2  # of a task's memory; the rest is for its cache and its inputs
+FEEDBACK_ENTRIES = 3  # that feedback computes on a band for each one that a single root does
 TASK_SECONDS = 30  # a longer solve hands back what it has, so that it can be checkpointed
 MOST_KEPT_VARIABLES = 600_000  # that one process keeps between tasks, to save making them again
 
@@ -33,6 +35,9 @@ MOST_STEP_SIZES = 32  # each is a column of a product
 STEP_SIZE_PASSES, STEP_SIZE_TOL = 20, 1e-3  # a rough step serves as well
 ROUNDED_UP, ROUNDED_GAIN = (0.5, 0.8), 0.6  # steps above these become whole, if that keeps this share of the gain
 
+LOCAL_MUTUAL_CYCLES, MUTUAL_CYCLES = 2e7, 1e8  # that symmetry must save, to repay its own batch of tasks
+MUTUAL_TASKS = 4  # for each thread of a cluster, to even out the load
+
 PROBES = 128  # support vectors that give an intercept when no time is left for a sweep
 GRACE_SHARE, LEAST_GRACE_SECONDS = 1 / 4, 1.0  # of `max_time`, that the last sweep may overrun it
 HELD_OUT_SLACK = 1e-6  # that pruning may drop from a fold's decision values
@@ -44,6 +49,11 @@ LEAST_FLOAT32_BOUND, LARGEST_FLOAT32_TARGET = 1e-6, 1e6  # beyond these, a step 
 
 def problem_fits_float32(largest_bound: float, largest_target: float) -> bool:
     return largest_bound > LEAST_FLOAT32_BOUND and largest_target <= LARGEST_FLOAT32_TARGET
+
+
+def root_is_faster(machines: Machines) -> bool:
+    """Than feedback, on a band. A root has only one worker's threads."""
+    return FEEDBACK_ENTRIES / machines.workers > 1
 
 
 def newcomers(n_support: int, n_partitions: int) -> int:
@@ -66,11 +76,19 @@ def rounds_goal(gap: float, final_goal: float, size: int, n_rows: float, root_ro
     return reduction * gap if reduction * gap > LAST_GOAL * final_goal else final_goal
 
 
-def feedback_leaves(size: int, root_rows: int, threads: int) -> int:
+def feedback_leaves(size: int, node_rows: int, threads: int) -> int:
     """As few as fit, since smaller leaves need more rounds; then as many more as occupy the threads evenly."""
-    fewest = math.ceil(size / root_rows)
+    fewest = math.ceil(size / node_rows)
     even = math.ceil(fewest / threads) * threads
     return max(fewest, min(even, size // LEAF_ROWS))
+
+
+def mutual_blocks(n_rows: int, entry_cycles: float, machines: Machines) -> int:
+    """Into how many blocks to cut the rows of a sweep that are sources too, or 0 to leave them to their partitions."""
+    saved_cycles = n_rows**2 / 2 * entry_cycles
+    if saved_cycles < (LOCAL_MUTUAL_CYCLES if machines.is_local else MUTUAL_CYCLES * machines.threads):
+        return 0
+    return 1 if machines.workers == 1 else math.ceil(math.sqrt(2 * MUTUAL_TASKS * machines.threads))
 
 
 def grace(max_time: float) -> float:

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dsvm.planner.machines import Machines
 from dsvm.planner.product import LARGEST_CACHE, ProductPlan
+from dsvm.planner.samples import plan_samples
 
 SAMPLE_ROWS, SAMPLE_BYTES, LEAST_SAMPLE_ROWS = 2048, 8e6, 16  # that the driver looks at: enough for medians and splits
 SUMMED_CELLS = 1 << 20  # in one call of the first pass, so that threads can share it
@@ -32,6 +33,7 @@ ORDERED_ROWS = 1000  # a smaller sole partition gains nothing from locality
 
 SMALL_BYTES, SMALL_PARTITIONS = 32e6, 8  # workers copy such data whole, which takes fewer tasks than cutting rows out
 SHARED_SHARE = 1 / 2  # of the memory for results may go to copies of the rows that the rounds need
+SUBSET_SHARE = 1 / 2  # likewise, to a sample or a band
 SHARDS_PER_THREAD = 4  # of those copies: enough to even out the load
 
 REGIONS, MOST_REGIONS = 64, 256  # that a shuffle deals into: a piece's fragments should stay worth a read each
@@ -91,6 +93,11 @@ class PartitionPlan:
     is_held: bool  # in memory between tasks
 
 
+class SubsetPlan(NamedTuple):
+    is_held: bool  # in memory; otherwise its rows are taken from the partitions in every pass
+    n_partitions: int  # if it is held
+
+
 def sample_rows(row_bytes: float) -> float:
     return min(SAMPLE_ROWS, max(SAMPLE_BYTES / max(row_bytes, 1), LEAST_SAMPLE_ROWS))
 
@@ -144,6 +151,13 @@ def leaves(n_rows: int, entry_cycles: float, threads: int) -> int:
     return max(2 ** ((n_rows // LEAF_ROWS).bit_length() // 2 + 1), min(threads, worth_scheduling))
 
 
+def samples(facts: DataFacts, machines: Machines, wishes: Wishes) -> tuple[float, ...]:
+    """A caller who names the partitions gets a leaf on each."""
+    if wishes.partitions is not None or sole_cache_bytes(facts, machines, wishes):
+        return ()
+    return plan_samples(facts.largest_problem, facts.product)
+
+
 def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> PartitionPlan:
     columns = wishes.copies * max(len(facts.class_counts) - 1, 1)
     sizes = facts.stored_row_bytes, facts.row_bytes, columns, message_bytes(machines)
@@ -163,11 +177,19 @@ def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> Par
     if wishes.is_in_memory:
         is_ordered = wishes.by_locality and (count > 1 or facts.n_rows > ORDERED_ROWS)
         return PartitionPlan("in memory", count, most_rows, is_ordered, is_held=True)
-    if not wishes.by_locality:
+    if not wishes.by_locality or (not fits and wishes.can_spill and samples(facts, machines, wishes)):
         return PartitionPlan("chunks", count, most_rows, is_ordered=False, is_held=fits)
     if wishes.keeps_partitions or (wishes.can_spill and not fits):
         return PartitionPlan("shuffle on disk", count, most_rows, is_ordered=True, is_held=fits)
     return PartitionPlan("shuffle in memory", count, most_rows, is_ordered=True, is_held=True)
+
+
+def plan_subset(n_rows: int, facts: DataFacts, machines: Machines, cut: PartitionPlan) -> SubsetPlan:
+    """Partitions are joined whole, so they aim at half of the most rows."""
+    is_held = cut.is_held or n_rows * facts.held_row_bytes < SUBSET_SHARE * machines.held_bytes
+    largest_problem = n_rows * facts.largest_problem // facts.n_rows
+    count = leaves(largest_problem, facts.product.entry_cycles, machines.threads)
+    return SubsetPlan(is_held, max(count, math.ceil(2 * n_rows / cut.most_rows)))
 
 
 def regions(n_partitions: int, n_pieces: int) -> int:

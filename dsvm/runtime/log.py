@@ -19,16 +19,32 @@ class Status(NamedTuple):
     seconds: float = 0.0
     done: int = 0
     total: int = 0
+    expected_seconds: float = math.nan  # in all. A large job knows these two roughly once a sample is solved
+    expected_support: int = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self.expected_seconds - self.seconds if self.expected_seconds > self.seconds else math.nan
 
     def __str__(self) -> str:
         parts = [f"{self.seconds:7.1f} s", f"{self.phase} {self.done}/{self.total}" if self.total else self.phase]
         if self.round:
             parts.append(f"round {self.round}")
-        if self.n_support:
+        if self.expected_support:
+            parts.append(f"about {float(f'{self.expected_support:.2g}'):,.0f} support vectors")
+        elif self.n_support:
             parts.append(f"{self.n_support:,} support vectors")
         if math.isfinite(self.kkt_gap):
             parts.append(f"KKT gap {self.kkt_gap:.3g}")
+        if math.isfinite(self.seconds_left):
+            parts.append(f"about {_duration(self.seconds_left)} left")
         return "  ".join(parts)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class News(TypedDict, total=False):
@@ -65,22 +81,38 @@ class RunLog:
         self.status = self.status._replace(
             phase=phase, seconds=time.time() - self.began, done=done, total=total, **news
         )
-        if "objective" in news:
+        if math.isfinite(news.get("objective", math.nan)):
             self.history.append(self.status)
         if self.listener:
             self.listener(self.status)
 
+    def expect(self, seconds_left: float, n_support: int = 0) -> None:
+        """Without `n_support`, the number that is reported is near the final one."""
+        expected_seconds = time.time() - self.began + seconds_left
+        self.status = self.status._replace(expected_seconds=expected_seconds, expected_support=n_support)
+
     @contextmanager
-    def aside(self, label: str) -> Iterator[None]:
-        """Solves that are not the model's own, such as folds: their phases carry `label`, and they leave no record."""
-        kept = self.status, self.history, self.tree, self.label
-        self.history = []
-        self.tree = []
+    def labelled(self, label: str) -> Iterator[None]:
+        """Meanwhile the phases carry `label`."""
+        outer = self.label
         self.label += f"{label}: "
         try:
             yield
         finally:
-            self.status, self.history, self.tree, self.label = kept
+            self.label = outer
+
+    @contextmanager
+    def aside(self, label: str) -> Iterator[None]:
+        """Solves that are not the model's own, such as folds: their phases carry `label`, and they leave no record."""
+        kept = self.status, self.history, self.tree
+        self.history = []
+        self.tree = []
+        self.status = self.status._replace(objective=math.nan)
+        try:
+            with self.labelled(label):
+                yield
+        finally:
+            self.status, self.history, self.tree = kept
 
     def counting(self, phase: str, total: int) -> Callable[[int, object], None]:
         """A `done` callback for an executor."""

@@ -61,7 +61,7 @@ def test_a_worker_is_killed(phase, kind, own_client, undisturbed, tmp_path, monk
         pids = own_client.run(os.getpid)
         os.kill(pids[max(pids, key=lambda worker: len(held.get(worker, ())))], signal.SIGKILL)
 
-    monkeypatch.setattr("dsvm.planner.cascade.ROOT_ROWS", 1000)
+    monkeypatch.setattr("dsvm.planner.cascade.NODE_ROWS", 1000)
     data = {
         "numpy": X,
         "dask": da.from_array(X, (500, 6)),
@@ -81,6 +81,33 @@ def test_workers_arrive_late(undisturbed, tmp_path):
         model = dsvm.SVC(partitions=8, work_dir=tmp_path / "work").fit(stored, y, client=client, progress=grow)
     assert len({timing.worker for timing in model.run_.timings}) == 2
     assert_same(model, undisturbed)
+
+
+def test_a_worker_that_arrives_in_the_middle_of_a_solve_gets_work(undisturbed, monkeypatch):
+    monkeypatch.setattr("dsvm.planner.cascade.NODE_ROWS", 500)
+    with local_client(n_workers=1) as client:
+        [first] = client.nthreads()
+        grow = once("rounds", lambda: (client.cluster.scale(2), client.wait_for_workers(2)))
+        model = dsvm.SVC(partitions=8).fit(X, y, client=client, progress=grow)
+    assert "feedback" in {timing.phase for timing in model.run_.timings if timing.worker != first}
+    assert_same(model, undisturbed)
+
+
+def test_every_worker_is_lost_once_the_solve_is_over(undisturbed):
+    """What follows the solve needs the rows too: collecting the support vectors, and the calibration."""
+
+    def kill_when_solved(status):
+        if status.kkt_gap <= 1e-3 and not killed:
+            killed.extend(client.run(os.getpid).values())
+            os.kill(killed[0], signal.SIGKILL)
+
+    killed = []
+    options = {"probability": True, "random_state": 0, "partitions": 2}
+    with local_client(n_workers=1) as client:
+        model = dsvm.SVC(**options).fit(X, y, client=client, progress=kill_when_solved)
+    assert killed
+    assert_same(model, undisturbed)
+    np.testing.assert_allclose(model.predict_proba(X), dsvm.SVC(**options).fit(X, y).predict_proba(X), atol=0.01)
 
 
 def interrupt():

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import dask.array as da
@@ -9,6 +10,7 @@ import pytest
 import zarr
 from clusters import local_client
 from oracle import binary_kkt, blobs
+from sklearn.exceptions import ConvergenceWarning
 
 import dsvm
 from dsvm.cascade import sweep
@@ -21,7 +23,7 @@ from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.partition import Stored
 from dsvm.planner.machines import Machines
-from dsvm.planner.partitions import leaves, task_bytes
+from dsvm.planner.partitions import task_bytes
 from dsvm.runtime import local
 from dsvm.runtime.tasks import Ready
 from dsvm.solver.problem import CSvc, Problem
@@ -76,7 +78,7 @@ def test_little_memory_means_blocks_everywhere(where, store, client, optimum, mo
 @pytest.mark.parametrize("partitions", [64, 256])
 def test_many_partitions_need_few_rounds(partitions, store, optimum):
     model = dsvm.SVC(partitions=partitions).fit(*store)
-    assert len(model.run_.partitions) > partitions * 0.8 and model.run_.rounds < 20
+    assert len(model.run_.partitions) > partitions * 0.8 and model.run_.rounds <= 4
     assert_optimal(model, optimum)
 
 
@@ -105,6 +107,22 @@ def test_a_named_work_dir_is_reused(store, tmp_path):
     assert before and written() == before
 
 
+@pytest.mark.parametrize("victim", ["checkpoint-*", "partitions-*/partitions.json", "partitions-*/1/X/c*"])
+@pytest.mark.parametrize("harm", ["cut", "lost"])
+def test_damaged_work_files_are_written_again(victim, harm, store, optimum, tmp_path):
+    with pytest.warns(ConvergenceWarning):
+        dsvm.SVC(partitions=4, work_dir=tmp_path / "work", max_iter=200).fit(*store)
+    [path] = (tmp_path / "work").glob(victim)
+    path.unlink() if harm == "lost" else os.truncate(path, path.stat().st_size // 2)
+    assert_optimal(dsvm.SVC(partitions=4, work_dir=tmp_path / "work").fit(*store), optimum)
+
+
+def test_a_chunk_that_no_worker_can_hold_is_refused(store, monkeypatch):
+    monkeypatch.setattr(Machines, "local", lambda *_: Machines(1, 1, 4e3, 4e3, is_local=True))
+    with pytest.raises(dsvm.InputError, match="smaller chunks"):
+        dsvm.SVC().fit(*store)
+
+
 def test_free_space_is_checked_before_partitioning(store, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1000}))
     with pytest.raises(dsvm.RunError, match="partitioning: chunks"):
@@ -128,8 +146,3 @@ def test_a_task_stays_within_its_projection(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 8e6 < peak <= task_bytes(20_000, 400, backend.row_bytes(np.float64), 1, 0)
-
-
-def test_idle_workers_get_partitions_only_if_the_tasks_are_worth_scheduling():
-    assert leaves(4000, 20, 256) == 1 and leaves(50_000, 1, 256) == leaves(50_000, 1, 2)
-    assert leaves(50_000, 20, 256) > 4 * leaves(50_000, 20, 2) and leaves(10_000_000, 1, 256) == 256

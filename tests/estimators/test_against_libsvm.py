@@ -79,7 +79,7 @@ def test_fitted_attributes(form, container):
 def test_random_problems(seed, monkeypatch):
     """Small caps make these small problems take every path: working sets, merges, feedback and a capped root."""
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("dsvm.planner.cascade.ROOT_ROWS", int(rng.choice([64, 200, 10_000])))
+    monkeypatch.setattr("dsvm.planner.cascade.NODE_ROWS", int(rng.choice([64, 200, 10_000])))
     monkeypatch.setattr("dsvm.planner.solver.BLOCK", int(rng.choice([48, 1024])))
     X, y = blobs(int(rng.integers(20, 700)), int(rng.integers(2, 12)), seed=seed, spread=rng.uniform(0.2, 1.5))
     options = {"kernel": str(rng.choice(["linear", "poly", "rbf"])), "C": 10 ** rng.uniform(-2, 1), "coef0": 1.0}
@@ -181,7 +181,7 @@ def test_rows_on_a_grid_and_one_that_the_sample_missed(levels, stray, where, cli
     monkeypatch.setattr(
         loop,
         "solve",
-        lambda state: preparations.append(state.batch.backend.preparation) or solve(state),
+        lambda state, start: preparations.append(state.batch.backend.preparation) or solve(state, start),
     )
     learn = Preparation.learn
     monkeypatch.setattr(Preparation, "learn", lambda kernel, sample, *more: learn(kernel, sample[:300], *more))
