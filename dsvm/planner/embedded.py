@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 MOST_THREADS = 8  # in one worker by default: threads share rows and code, but the Python between tiles takes turns
-SMALLEST_WORKER_BYTES = 300e6  # its libraries take most of this
+SMALLEST_WORKER_BYTES = 400e6  # with less, its libraries alone bring it to the 80% at which Dask pauses it
 FATAL_MEMORY_SHARE = 0.95  # of its limit, as under Dask's nanny: beyond it, the machine itself is at risk
 
 LOOK_SECONDS = 0.1  # between two looks at the workers: a runaway allocation gets little further than its limit

@@ -40,6 +40,7 @@ FEW_ROWS = "x,arm\n0.1,a\n0.7,a\n3.2,b\n2.9,b\n"
         ("output=", ["output"]),
         ("cluster={address: 'tcp://127.0.0.1:1', workers: 2}", ["only one"]),
         ("cluster={memory_per_worker: 2}", ["cluster.memory_per_worker", "2GB"]),
+        ("cluster={memory_per_worker: 300MB}", ["at least 400MB"]),
         ("cluster={scheduler_file: absent.json}", ["absent.json"]),
         ("model.C", ["KEY=VALUE"]),
     ],
