@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils._test_common.instance_generator import _get_expected_failed_checks
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import dsvm
 from dsvm.data.blocks import Block
@@ -25,10 +25,17 @@ from dsvm.estimators.verify import verify
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
 
-@parametrize_with_checks(
-    [getattr(dsvm, name)() for name in [*NAMES, "HuberSVR", "LeastSquaresSVR"]],
-    expected_failed_checks=lambda ours: _get_expected_failed_checks(getattr(svm, type(ours).__name__, svm.SVR)()),
-)
+def scikit_learn_checks():
+    """Those that scikit-learn's own SVMs fail are left out."""
+    for name in [*NAMES, "HuberSVR", "LeastSquaresSVR"]:
+        excused = _get_expected_failed_checks(getattr(svm, name, svm.SVR)())
+        for estimator, check in estimator_checks_generator(getattr(dsvm, name)()):
+            check_name = getattr(check, "func", check).__name__
+            if check_name not in excused:
+                yield pytest.param(estimator, check, id=f"{name}-{check_name}")
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(scikit_learn_checks()))
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
