@@ -66,7 +66,7 @@ class Executor(ABC):
 
     def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
         """A source's pieces as tasks' arguments. The rows of a Dask collection are on the workers already."""
-        return [self.borrow(piece.delayed) if hasattr(piece, "delayed") else Ready(piece) for piece in pieces]
+        return [self.borrow(piece.future) if hasattr(piece, "future") else Ready(piece) for piece in pieces]
 
     def set_deadline(self, deadline: float) -> None:
         """At this `time.monotonic()`, running tasks raise `OutOfTime`, and so does waiting for them."""

@@ -203,15 +203,15 @@ class _Description(NamedTuple):
 
 @dataclass(frozen=True)
 class _RemotePiece:
-    """The executor gives tasks `delayed` itself, so the rows never pass through the driver."""
+    """The executor gives tasks the `future` itself, so the rows never pass through the driver."""
 
-    delayed: "Future[Block]"
+    future: "Future[Block]"
 
     def load(self) -> Block:
-        return self.delayed.result()
+        return self.future.result()
 
     def then(self, function: Callable[[Block], Block]) -> "_RemotePiece":
-        return _RemotePiece(self.delayed.client.submit(function, self.delayed, key=f"dsvm-piece-{uuid.uuid4().hex}"))
+        return _RemotePiece(self.future.client.submit(function, self.future, key=f"dsvm-piece-{uuid.uuid4().hex}"))
 
     def take(self, rows: slice) -> "_RemotePiece":
         return self.then(partial(_copy_of, rows=rows))
