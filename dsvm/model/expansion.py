@@ -24,6 +24,10 @@ from dsvm.threads import team
 SLACK = 1e-13  # all that pruning may drop from a value
 
 
+def _beside(X: Matrix, column: np.ndarray) -> Matrix:
+    return sparse.hstack([sparse.csr_array(X), sparse.csr_array(column)], format="csr")
+
+
 @dataclass
 class Expansion:
     """`W.row` counts through the `blocks` of support vectors, which are read when needed if they are `Piece`s."""
@@ -99,22 +103,24 @@ class Expansion:
 
     def __call__(self, X: Matrix, pruned: bool = True) -> np.ndarray:
         """[row, output]. Columns beyond `n_features` are ones that every support vector has at zero."""
-        if X.shape[1] > self.n_features:
-            out = self._sums(X[:, : self.n_features], pruned)
-            out *= self._decay(X[:, self.n_features :])
-        else:
-            out = self._sums(X, pruned)
+        out = self._sums(X, pruned) if X.shape[1] <= self.n_features else self._wider_sums(X, pruned)
         out += self.intercept
         if self.kernel.name != "rbf" and not np.isfinite(out).all():
             raise self.kernel.overflow()
         return out
 
-    def _decay(self, extra: Matrix) -> np.ndarray | float:
+    def _wider_sums(self, X: Matrix, pruned: bool) -> np.ndarray:
         """Extra columns add to every distance alike, as in LIBSVM, and to no dot product."""
-        if self.kernel.name != "rbf":
-            return 1.0
-        extra = extra.astype(float)
-        return np.exp(-self.kernel.gamma * (extra * extra).sum(axis=1))[:, None]
+        known = X[:, : self.n_features]
+        if not self.kernel.is_radial:
+            return self._sums(known, pruned)
+        extra = X[:, self.n_features :].astype(float)
+        squares = (extra * extra).sum(axis=1)[:, None]
+        if self.kernel.name == "rbf":  # a factor, so the support vectors stay as they were prepared
+            return self._sums(known, pruned) * np.exp(-self.kernel.gamma * squares)
+        blocks = [replace(block, X=_beside(block.X, np.zeros((len(block), 1)))) for block in map(load, self.blocks)]
+        wider = replace(self, n_features=self.n_features + 1, blocks=blocks)
+        return wider._sums(_beside(known, np.sqrt(squares)), pruned)
 
     def _sums(self, X: Matrix, pruned: bool) -> np.ndarray:
         """The values without their intercepts."""
