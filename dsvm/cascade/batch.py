@@ -9,7 +9,7 @@ import numpy as np
 
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision
-from dsvm.partitions.partition import find
+from dsvm.partitions.positions import find
 from dsvm.planner.cascade import MOST_KEPT_VARIABLES
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import Variables

@@ -11,9 +11,9 @@ import numpy as np
 
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.start import wanted_sums
-from dsvm.cascade.support import locate
 from dsvm.cascade.sweep import Site
 from dsvm.partitions.digest import scrambled
+from dsvm.partitions.positions import locate
 from dsvm.planner import samples as planner
 from dsvm.planner.samples import BandPlan
 from dsvm.runtime.tasks import task
@@ -54,9 +54,9 @@ class Foretold(NamedTuple):
     forecasts: list[Forecast]
     probes: list[Variables]
 
-    def rough_goal(self, q: int) -> float:
-        lower, upper = _quantile(self.probes[q].gradient, (0.25, 0.75))
-        return planner.ROUGH_GOAL * float(upper - lower)
+    def rough_goals(self) -> list[float]:
+        """For each problem, a gap that is small beside the spread of its gradients."""
+        return [planner.ROUGH_GOAL * float(np.ptp(_quantile(v.gradient, (0.25, 0.75)))) for v in self.probes]
 
     def needed_band(self, q: int, solved: Variables) -> float | None:
         """Once a problem is solved: the share of its variables that a band needed, to hold nearly all that moved."""
@@ -125,14 +125,12 @@ def _quantile(values: np.ndarray, share: float | Sequence[float]) -> np.ndarray:
     return np.asarray(np.quantile(values if len(values) else np.zeros(1), share, method="lower"))
 
 
-def foretell(
-    gradient: Gradient, gain: float, plans: Sequence[BandPlan], intercepts: Sequence[np.ndarray], sizes: Sequence[float]
-) -> Foretold:
-    """From a sample's β, whose `gradient` is known on all the rows. `sizes` are roughly each problem's variables."""
+def foretell(gradient: Gradient, gain: float, plans: Sequence[BandPlan], intercepts: Sequence[np.ndarray]) -> Foretold:
+    """`gradient` is that of a sample's β on all the rows. Times `gain`, it is the estimate."""
     executor = gradient.executor
     sites = gradient.sites(range(len(plans)))
     wanted = wanted_sums(gradient.batch.problems)
-    shares = [min(planner.PROBES / size, 1) for size in sizes]
+    shares = [plan.probe_share for plan in plans]
     found = executor.run([task("foretell", _probe, site, gain, shares) for site in sites])
     probes = [Variables.join(parts) for parts in zip(*found, strict=True)]
 

@@ -8,12 +8,13 @@ import numpy as np
 from dsvm.cascade import sweep
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.summary import NO_INTERCEPTS, Summary
-from dsvm.cascade.support import EMPTY, change_between, locate, shares
+from dsvm.cascade.support import EMPTY, change_between, shares
 from dsvm.cascade.sweep import Copy, Head, Site, Values
 from dsvm.cascade.symmetry import Known, mutual_product
 from dsvm.kernels.rows import Precision, Weights
 from dsvm.partitions.partitioned import Partitions
-from dsvm.partitions.shared_rows import Message, SharedRows, distinct, spans
+from dsvm.partitions.positions import distinct, locate, spans
+from dsvm.partitions.shared_rows import Message, SharedRows
 from dsvm.partitions.subsets import overlaps
 from dsvm.planner.cascade import mutual_blocks
 from dsvm.planner.certification import EXACT_SLACK
@@ -45,7 +46,7 @@ class Gradient:
         """Follow β to `support`. Any `rows` that the caller has at hand hold all that have moved."""
         change = change_between(self.support, support)
         self._summaries = {q: found for q, found in self._summaries.items() if support[q] is self.support[q]}
-        self._add(change, dtype, tol, rows, only_pending=False, targets=self._own(distinct(change.row)))
+        self._add(change, dtype, tol, rows, only_pending=False, targets=self.partitions.own(distinct(change.row)))
         self.support = list(support)
 
     def recheck(self, floors: dict[int, np.ndarray], with_support: bool, tol: float) -> None:
@@ -78,7 +79,7 @@ class Gradient:
             copies[j] += inner._copies(i, inner_rows, outer_rows)
         self._take_over(copies)
         moved = distinct(change.row)
-        outside = np.setdiff1d(moved, inner._own(moved), assume_unique=True)
+        outside = np.setdiff1d(moved, inner.partitions.own(moved), assume_unique=True)
         rows = None if len(outside) else inner.partitions.fetch(moved, self.batch.backend, dtype)
         self._add(change, dtype, tol, rows, only_pending=True, targets=outside)
         self.support = inner.support
@@ -93,11 +94,6 @@ class Gradient:
         tasks = [task("gather", sweep.take_over, state, (size, self.batch.depth), own) for state, size, own in parts]
         self._states = self.executor.start(tasks)
 
-    def _own(self, positions: np.ndarray) -> np.ndarray:
-        """Those among them whose gradient is kept here."""
-        own = self.partitions.positions
-        return positions if own is None else positions[locate(own, positions)[0]]
-
     def _add(
         self, W: Weights, dtype: Precision, tol: float, rows: SharedRows | None, only_pending: bool, targets: np.ndarray
     ) -> None:
@@ -106,14 +102,17 @@ class Gradient:
         slack = EXACT_SLACK * tol if dtype == np.float64 else tol
         if rows is None:
             positions = distinct(W.row)
-            holders = self.partitions if len(self._own(positions)) == len(positions) else self.sources
+            holders = self.partitions if self.partitions.holds(positions) else self.sources
             rows = holders.fetch(positions, self.batch.backend, dtype)
         for message, positions in rows.publish(W):
             heads = self._heads(message, positions, targets)
-            sites = zip(self.sites(), heads, strict=True)
-            tasks = [task(phase, sweep.sweep, site, message, dtype, slack, only_pending, head) for site, head in sites]
-            self._states = states = self.executor.start(tasks)
-            self.executor.wait(states)  # so that only one message exists at a time
+            self._states = self.executor.start(
+                [
+                    task(phase, sweep.sweep, site, message, dtype, slack, only_pending, head)
+                    for site, head in zip(self.sites(), heads, strict=True)
+                ]
+            )
+            self.executor.wait([state for state in self._states if state])  # so that one message exists at a time
 
     def _heads(self, message: Ref[Message], positions: np.ndarray, targets: np.ndarray) -> list[Head | None]:
         """A sole partition finds the symmetry by itself, pruning saves more, and a class sees other columns."""

@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections import deque
 
 import numpy as np
 
+from dsvm.cascade.band import LimitReached
 from dsvm.cascade.certifier import Certifier, Improve, Recheck, Step, Stop, UseFloat64
 from dsvm.cascade.checkpoint import LEAVES, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.rounds import solve_rounds
-from dsvm.cascade.samples import LimitReached, draw_samples, solve_samples
+from dsvm.cascade.samples import first_samples, solve_samples
 from dsvm.cascade.solution import Solution, certified, unmeasured
 from dsvm.cascade.state import State
 from dsvm.cascade.tree import merge_upward, solve_leaves
@@ -18,8 +19,8 @@ from dsvm.kernels.rows import Precision
 from dsvm.threads import OutOfTime
 
 
-def cascade(state: State, samples: Sequence[State]) -> Solution:
-    certifier = _certifier(state)
+def cascade(state: State, samples: deque[State]) -> Solution:
+    certifier = state.certifier()
     if samples:
         gradient = solve_samples(state, samples)  # leaves and merges on the smallest, then a band at each size
     else:
@@ -58,12 +59,12 @@ def solve(state: State, start: Snapshot) -> Solution:
         state.save(now=True)
 
 
-def _begin(state: State, start: Snapshot) -> list[State]:
+def _begin(state: State, start: Snapshot) -> deque[State]:
     """Restore the start where it belongs. Returns the samples that are still to be solved."""
     is_cold = start.stage == LEAVES and not start.partitioning
-    samples = []
+    samples: deque[State] = deque()
     if start.share in state.plan.samples or (is_cold and state.plan.samples):
-        samples = draw_samples(state, least_share=0 if is_cold else start.share)
+        samples = first_samples(state, least_share=0 if is_cold else start.share)
         state.best = samples[0]
     state.best.restore(start)
     return samples
@@ -72,17 +73,6 @@ def _begin(state: State, start: Snapshot) -> list[State]:
 def _first_precision(state: State) -> Precision:
     """A sole leaf has usually finished, so its first sweep is the check, unless a cache makes float32 nearly free."""
     return np.float64 if len(state.partitions) == 1 and not state.batch.cache_bytes else state.dtype
-
-
-def _certifier(state: State) -> Certifier:
-    return Certifier(
-        tol=state.limits.tol,
-        scale=state.scale,
-        n_rows=state.partitions.n_rows,
-        steers_in_float32=state.dtype == np.float32,
-        has_close_bound=state.batch.backend.has_close_bound,
-        reports_objective=state.batch.problems[0].fold is None,
-    )
 
 
 def _ask(certifier: Certifier, state: State, gradient: Gradient) -> Step:

@@ -9,7 +9,8 @@ from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision, Weights
 from dsvm.partitions.partition import Partition
 from dsvm.partitions.partitioned import Partitions
-from dsvm.partitions.shared_rows import Excerpt, Message, SharedRows, distinct
+from dsvm.partitions.positions import distinct
+from dsvm.partitions.shared_rows import Excerpt, Message, SharedRows
 from dsvm.planner.cascade import HELD_OUT_SLACK
 from dsvm.runtime.tasks import Ref, Routine, results_of, task
 from dsvm.solver.problem import is_marked

@@ -6,28 +6,23 @@ that gives the estimate is not wasted either.
 """
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dsvm.cascade.band import approach, solve_band
 from dsvm.cascade.batch import Batch
-from dsvm.cascade.checkpoint import ROUNDS
-from dsvm.cascade.foretelling import Foretold, foretell
+from dsvm.cascade.foretelling import foretell
 from dsvm.cascade.gradient import Gradient
-from dsvm.cascade.rounds import solve_rounds
 from dsvm.cascade.state import State
 from dsvm.cascade.summary import Summary
 from dsvm.cascade.tree import merge_upward, solve_leaves
 from dsvm.partitions.subsets import draw_lots, subset
 from dsvm.planner import samples as planner
-from dsvm.planner.certification import FIRST_GOAL
 from dsvm.planner.samples import BandPlan, Finding
 from dsvm.solver.problem import Formulation, Terms
-
-
-class LimitReached(Exception):
-    """`max_time` or `max_iter` ended the work on a band, whose β is then worse than the sample's before it."""
 
 
 @dataclass(frozen=True)
@@ -47,51 +42,80 @@ class Sampled(Formulation):
         return tuple(self.share * total for total in self.whole.sums())
 
 
-def draw_samples(state: State, least_share: float) -> list[State]:
-    """The plan's samples from that share on, smallest first. Each is taken from the next larger one."""
-    shares = [share for share in state.plan.samples if share >= least_share]
+def draw_samples(state: State, shares: Sequence[float]) -> deque[State]:
+    """For ascending shares of the rows. Each is taken from the next larger one."""
+    samples: deque[State] = deque()
+    if not shares:
+        return samples
     state.log.report("sampling")
     lots = draw_lots(state.partitions, shares[-1])
-    samples = []
-    larger = state
     for share in reversed(shares):
         positions = lots.below(share)
-        partitions = subset(larger.partitions, positions, state.plan.subset(len(positions)))
+        whole = samples[0].partitions if samples else state.partitions
+        partitions = subset(whole, positions, state.plan.subset(len(positions)))
         problems = [replace(p, formulation=Sampled(p.formulation, share)) for p in state.batch.problems]
-        larger = state.on(partitions, Batch(state.batch.backend, problems), share)
-        samples.append(larger)
-    return samples[::-1]
+        samples.appendleft(state.on(partitions, Batch(state.batch.backend, problems), share))
+    return samples
 
 
-def solve_samples(state: State, samples: Sequence[State]) -> Gradient:
-    """Returns the gradient on all the rows, at a β that is nearly their solution."""
-    log = state.log
-    smaller = samples[0]
-    with log.labelled("sample"):
-        solve_leaves(smaller)
-        merge_upward(smaller)
-        gradient = Gradient(smaller.partitions, smaller.batch)
-        smaller.sweep(gradient, state.dtype)
-        _approach(smaller, gradient, [planner.FIRST_REDUCTION * summary.gap for summary in gradient.summaries()])
-    findings = [[_finding(smaller, summary, None)] for summary in gradient.summaries()]
+def first_samples(state: State, least_share: float) -> deque[State]:
+    """The plan's samples from that share on, as far as they fit in memory. Larger ones may not repay their passes."""
+    shares = [share for share in state.plan.samples if share >= least_share]
+    held = [share for share in shares if share * state.partitions.n_rows <= state.plan.subset_rows]
+    return draw_samples(state, held or shares[:1])
 
-    for larger in (*samples[1:], state):
+
+def solve_samples(state: State, samples: deque[State]) -> Gradient:
+    """Returns the gradient on all the rows, at a β that is nearly their solution. `samples` is used up."""
+    with state.log.labelled("sample"):
+        gradient = _solve_first(samples.popleft())
+    findings = [[_finding(state.best, summary, None)] for summary in gradient.summaries()]
+    while state.best is not state:
         state.save(now=True)
-        with log.labelled("band" if larger is state else "sample"):
-            intercepts = [summary.intercepts() for summary in gradient.summaries()]
-            gradient, sweep_seconds = _estimate(state, gradient, larger, findings)
-            sizes = [_n_variables(larger, q) for q in range(len(findings))]
-            plans = [_plan_band(larger, q, findings[q], size) for q, size in enumerate(sizes)]
-            gain = planner.scale(smaller.share) / planner.scale(larger.share)
-            foretold = foretell(gradient, gain, plans, intercepts, sizes)
-            goals = _solve_band(state, larger, gradient, foretold)
-            if larger is state:
-                log.expect(planner.LAST_SWEEPS * sweep_seconds)
-                break
-            _approach(larger, gradient, goals)
-        for q, summary in enumerate(gradient.summaries()):
-            findings[q].append(_finding(larger, summary, foretold.needed_band(q, larger.support[q])))
-        smaller = larger
+        if not samples and any(plan.foretells for plan in _plan_bands(state, findings)):
+            samples = draw_samples(state, [share for share in state.plan.samples if share > state.best.share])
+        level = samples.popleft() if samples else state
+        with state.log.labelled("band" if level is state else "sample"):
+            gradient = _grow(state, level, gradient, findings)
+    return gradient
+
+
+def _solve_first(sample: State) -> Gradient:
+    solve_leaves(sample)
+    merge_upward(sample)
+    gradient = Gradient(sample.partitions, sample.batch)
+    sample.sweep(gradient, sample.dtype)
+    approach(sample, gradient, [planner.FIRST_REDUCTION * summary.gap for summary in gradient.summaries()])
+    return gradient
+
+
+def _grow(state: State, level: State, known: Gradient, findings: Sequence[list[Finding]]) -> Gradient:
+    """From the best sample, whose gradient is `known`, to the next `level`: a larger sample, or all the rows."""
+    state.log.report("estimating")
+    began = time.perf_counter()
+    gradient = Gradient(level.partitions, level.batch)
+    gradient.absorb(known, state.dtype, state.best.tolerance())
+    sweep_seconds = _forecast(state, level, findings, time.perf_counter() - began)
+
+    gain = planner.scale(state.best.share) / planner.scale(level.share)
+    intercepts = [summary.intercepts() for summary in known.summaries()]
+    foretold = foretell(gradient, gain, _plan_bands(level, findings), intercepts)
+    band = solve_band(level, gradient, foretold)
+    state.best = level
+    state.save(now=True)
+
+    if level is state:
+        state.log.expect(planner.AFTER_BAND_SWEEPS * sweep_seconds)
+    if band is not gradient:
+        state.log.report("sweeping")
+        gradient.absorb(band, state.dtype, level.tolerance())
+    if level is state:
+        state.log.expect(planner.LAST_SWEEPS * sweep_seconds)
+        return gradient
+
+    approach(level, gradient, foretold.rough_goals())
+    for q, summary in enumerate(gradient.summaries()):
+        findings[q].append(_finding(level, summary, foretold.needed_band(q, level.support[q])))
     return gradient
 
 
@@ -99,64 +123,25 @@ def _finding(sample: State, summary: Summary, band: float | None) -> Finding:
     return Finding(sample.share, summary.n_free, summary.n_bounded, band)
 
 
-def _n_variables(level: State, q: int) -> float:
-    return level.partitions.n_rows * level.batch.row_share(q)
+def _plan_bands(level: State, findings: Sequence[Sequence[Finding]]) -> list[BandPlan]:
+    n_rows = level.partitions.n_rows
+    room = None if level.partitions.is_held else level.plan.subset_rows / n_rows
+    return [
+        planner.plan_band(own, level.share, n_rows * level.batch.row_share(q), any(problem.formulation.sums()), room)
+        for q, (problem, own) in enumerate(zip(level.batch.problems, findings, strict=True))
+    ]
 
 
-def _plan_band(level: State, q: int, findings: Sequence[Finding], size: float) -> BandPlan:
-    return planner.plan_band(findings, level.share, size, has_mass=any(level.batch.problems[q].formulation.sums()))
-
-
-def _estimate(
-    state: State, known: Gradient, larger: State, findings: Sequence[Sequence[Finding]]
-) -> tuple[Gradient, float]:
-    """Apply a sample's β to the next rows. Its pace tells how long a sweep of the whole job takes, in seconds."""
-    state.log.report("estimating")
-    began = time.perf_counter()
-    gradient = Gradient(larger.partitions, larger.batch)
-    gradient.absorb(known, state.dtype, state.tolerance())
-    seconds = time.perf_counter() - began
-
-    sampled = sum(own[-1].n_support for own in findings)
-    factor = sum(planner.expected_support(own, 1) for own in findings) / max(sampled, 1)
-    sweep_seconds = seconds * factor * state.partitions.n_rows / (larger.partitions.n_rows - known.partitions.n_rows)
-    n_support = min(int(factor * state.best.n_support()), state.partitions.n_rows)
+def _forecast(state: State, level: State, findings: Sequence[Sequence[Finding]], seconds: float) -> float:
+    """Tell the log what to expect, from the `seconds` that an estimate took. Returns those of the job's one sweep."""
+    n_rows = state.partitions.n_rows
+    sampled = max(state.best.n_support(), 1)
+    growth = sum(planner.expected_support(own, 1) for own in findings) / max(
+        sum(own[-1].n_support for own in findings), 1
+    )
+    n_support = min(int(growth * sampled), n_rows)
+    entries = (level.partitions.n_rows - state.best.partitions.n_rows) * sampled
+    entry_seconds = planner.entry_seconds(seconds, entries, state.plan.data.product, state.plan.machines)
+    sweep_seconds = entry_seconds * n_rows * n_support
     state.log.expect(planner.JOB_SWEEPS * sweep_seconds, n_support)
-    return gradient, sweep_seconds
-
-
-def _solve_band(state: State, level: State, gradient: Gradient, foretold: Foretold) -> list[float]:
-    """With the other rows frozen, whose gradient follows only at the end. Returns the goals that it was solved to."""
-    level.support = foretold.support
-    is_foretold = all(forecast.foretells for forecast in foretold.forecasts)
-    is_narrow = 0 < len(foretold.band) < planner.WIDEST_BAND * level.partitions.n_rows
-    inner = gradient
-    if is_narrow:
-        inner = gradient.within(subset(level.partitions, foretold.band, state.plan.subset(len(foretold.band))))
-    level.sweep(inner, state.dtype)
-    goals = [foretold.rough_goal(q) for q in range(len(level.support))]
-    if level is state and not is_foretold:  # the support is small, so the band may well hold all of it
-        goals = [0.0] * len(goals)
-    _approach(level, inner, goals, at_once=is_foretold)
-    level.stage = ROUNDS
-    state.best = level
-    state.save(now=True)
-    if is_narrow:
-        state.log.report("sweeping")
-        gradient.absorb(inner, state.dtype, level.tolerance())
-    return goals
-
-
-def _approach(level: State, gradient: Gradient, goals: Sequence[float], at_once: bool = False) -> None:
-    """Rounds and sweeps until the gaps are near their goals. Nothing is certified."""
-    least = FIRST_GOAL * level.tolerance()
-    goals = [max(goal, least) for goal in goals]
-    for _ in range(planner.MOST_SWEEPS):
-        summaries = gradient.summaries()
-        level.log.report(None, kkt_gap=max(summary.gap for summary in summaries), n_support=level.n_support())
-        unsolved = {q: goals[q] for q, summary in enumerate(summaries) if FIRST_GOAL * summary.gap > goals[q]}
-        if not unsolved:
-            return
-        if not level.allowance(least, len(unsolved)):
-            raise LimitReached
-        level.sweep(gradient, level.dtype, solve_rounds(level, gradient, unsolved, at_once))
+    return sweep_seconds

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.support import locate
 from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import Partition
 from dsvm.partitions.partitioned import Partitions
+from dsvm.partitions.positions import locate
 from dsvm.runtime.tasks import Ref, task
 from dsvm.solver.problem import Labels, Problem
 from dsvm.solver.variables import GROUPS, Variables

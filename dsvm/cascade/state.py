@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dsvm.cascade.batch import Batch
+from dsvm.cascade.certifier import Certifier
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.nodes import Allowance, Solved
@@ -116,6 +117,16 @@ class State:
         gap = max(summary.gap for summary in summaries)
         objective = sum(summary.objective for summary in summaries)
         self.log.report(None, round=self.effort.rounds, kkt_gap=gap, objective=objective, n_support=self.n_support())
+
+    def certifier(self) -> Certifier:
+        return Certifier(
+            tol=self.limits.tol,
+            scale=self.scale,
+            n_rows=self.partitions.n_rows,
+            steers_in_float32=self.dtype == np.float32,
+            has_close_bound=self.batch.backend.has_close_bound,
+            reports_objective=self.batch.problems[0].fold is None,
+        )
 
     def n_support(self) -> int:
         """Rows are counted once each only if somebody is looking."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from dsvm.cascade.batch import Coefficients, Share
 from dsvm.kernels.rows import Weights
-from dsvm.partitions.shared_rows import distinct, spans
+from dsvm.partitions.positions import distinct, locate, spans
 from dsvm.solver.variables import Variables
 
 EMPTY = Variables(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int8), *np.empty((6, 0)))
@@ -14,13 +14,6 @@ EMPTY = Variables(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.i
 
 def positions_of(parts: Iterable[Variables]) -> np.ndarray:
     return distinct(np.sort(np.concatenate([v.key for v in parts]), kind="stable") >> 1)
-
-
-def locate(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the `wanted` are among the sorted `keys`, and where those are."""
-    at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    is_there = keys[at] == wanted if len(keys) else np.zeros(len(wanted), bool)
-    return is_there, at[is_there]
 
 
 def overlaid(support: Variables, active: Variables) -> Variables:

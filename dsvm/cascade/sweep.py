@@ -7,10 +7,10 @@ import numpy as np
 
 from dsvm.cascade.batch import Batch, Share
 from dsvm.cascade.summary import Summary
-from dsvm.cascade.support import locate
 from dsvm.cascade.symmetry import Known
 from dsvm.kernels.rows import Precision
 from dsvm.partitions.partition import Partition
+from dsvm.partitions.positions import locate
 from dsvm.partitions.shared_rows import Message
 from dsvm.runtime.tasks import Ref
 from dsvm.solver.problem import Labels
@@ -23,7 +23,7 @@ class Values(NamedTuple):
 
     values: np.ndarray  # [row, column]
     error: np.ndarray  # a bound on each row's distance from its float64 values
-    pending: np.ndarray | None = None  # the only rows that the sweep in progress is for
+    is_pending: np.ndarray | None = None  # the only rows that the sweep in progress is for
 
 
 class Site(NamedTuple):
@@ -71,21 +71,21 @@ def sweep(
 ) -> Values:
     """Add one message's rows and weights."""
     batch = site.batch
-    pending = site.state.get().pending if site.state and only_pending else None
-    if site.state and pending is not None and not len(pending):
+    is_pending = site.state.get().is_pending if site.state and only_pending else None
+    if site.state and is_pending is not None and not is_pending.any():
         return site.state.get()
     held = site.partition.get().open()
     role = held.labels.role
     values, error, _ = site.values(held.labels)
     if site.state:
         values, error = values.copy(), error.copy()
-    rows = np.arange(len(role)) if pending is None else pending
+    rows = np.arange(len(role)) if is_pending is None else is_pending.nonzero()[0]
     if head is not None:
         is_wanted, at = locate(held.labels.position[rows], head.positions)
         values[rows[at]] += head.known.values[is_wanted]
         error[rows[at]] += head.known.error[is_wanted]
         rows = np.delete(rows, at)
-    will_sweep_again = dtype == np.float32 or (pending is None and site.state is not None)
+    will_sweep_again = dtype == np.float32 or (is_pending is None and site.state is not None)
     A, places = (held.rows(batch.backend, dtype), rows) if will_sweep_again else held.view(rows, batch.backend, dtype)
     backend = batch.cached.get(dtype, batch.backend)
     B, W = message.get()
@@ -99,7 +99,7 @@ def sweep(
         error[at] += bound
 
     team().map(add, range(len(batch.column)))
-    return Values(values, error, pending)
+    return Values(values, error, is_pending)
 
 
 class Copy(NamedTuple):
@@ -119,7 +119,7 @@ def take_over(state: Ref[Values] | None, shape: tuple[int, int], copies: Sequenc
         values[to] = origin.get().values[rows]
         error[to] = origin.get().error[rows]
         is_pending[to] = False
-    return Values(values, error, is_pending.nonzero()[0])
+    return Values(values, error, is_pending)
 
 
 def summarise(site: Site, intercepts: dict[int, np.ndarray]) -> list[Summary]:
@@ -146,7 +146,7 @@ def mark_doubtful(site: Site, floors: dict[int, np.ndarray], with_support: bool)
         is_doubtful[rows[is_needed | ~is_clear]] = True
     is_doubtful &= state.error > 0
     values = np.where(is_doubtful[:, None], 0, state.values)
-    return Values(values, np.where(is_doubtful, 0, state.error), is_doubtful.nonzero()[0])
+    return Values(values, np.where(is_doubtful, 0, state.error), is_doubtful)
 
 
 def movable(site: Site, extremes: dict[int, np.ndarray], most: int) -> list[Variables]:

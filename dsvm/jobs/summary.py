@@ -61,7 +61,7 @@ def describe_model(model: "Model") -> Record:
         "certificate": model.certificate,
         "tol": model.parameters.get("tol"),
         "definite": kernel.is_definite,
-        "gamma": kernel.gamma if kernel.name in ("rbf", "poly", "sigmoid") else None,
+        "gamma": kernel.gamma if "gamma" in kernel.parameters else None,
         "n_rows": (recipe and recipe.n_train) or model.n_rows,
         "n_features": model.expansion.n_features,
         "classes": None if model.classes is None else [str(name) for name in model.classes.tolist()],

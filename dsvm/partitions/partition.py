@@ -25,12 +25,6 @@ def labels_of(block: Block, classes: np.ndarray | None, first: int, order: np.nd
     return Labels(ids, np.asarray(y, float), weight, role, np.arange(first, first + len(ids)))
 
 
-def find(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where the `wanted` are among some ascending `positions`."""
-    is_unbroken = len(positions) and positions[-1] - positions[0] == len(positions) - 1
-    return wanted - positions[0] if is_unbroken else positions.searchsorted(wanted)
-
-
 class Partition(Protocol):
     def open(self, with_rows: bool = True) -> "Held":
         """Without rows, only the labels are needed."""

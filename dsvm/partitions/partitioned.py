@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dsvm.data.blocks import Block
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision
-from dsvm.partitions.partition import Partition, find
-from dsvm.partitions.shared_rows import SharedRows, Unprepared, spans
+from dsvm.partitions.partition import Partition
+from dsvm.partitions.positions import find, locate, spans
+from dsvm.partitions.shared_rows import SharedRows, Unprepared
 from dsvm.partitions.statistics import Tally
 from dsvm.planner import partitions as planner
 from dsvm.runtime.executor import Executor
@@ -49,6 +50,7 @@ class Partitions:
     is_held: bool  # in memory, so that opening one costs nothing
     stored_row_bytes: float
     positions: np.ndarray | None = None  # of a subset's rows; None for all of them
+    copy: "Partitions | None" = None  # a subset in memory, which serves the requests that it can
 
     def __len__(self) -> int:
         return len(self.refs)
@@ -61,8 +63,26 @@ class Partitions:
     def signature(self) -> str:
         return hashlib.sha256(repr(self.sizes).encode()).hexdigest()[:16]
 
+    def with_copy(self, subset: "Partitions") -> "Partitions":
+        return replace(self, copy=subset)
+
+    def own(self, positions: np.ndarray) -> np.ndarray:
+        """Those of some ascending positions that are here."""
+        return positions if self.positions is None else positions[locate(self.positions, positions)[0]]
+
+    def rows_at(self, i: int, positions: np.ndarray) -> np.ndarray:
+        """Where some positions are within the partition that holds them."""
+        if self.positions is None:
+            return positions - self.starts[i]
+        return self.positions.searchsorted(positions) - self.positions.searchsorted(self.starts[i])
+
+    def holds(self, positions: np.ndarray) -> bool:
+        return len(self.own(positions)) == len(positions)
+
     def fetch(self, positions: np.ndarray, backend: Backend, dtype: Precision) -> SharedRows:
         """The rows at some ascending positions. They are copied if that fits, and saves reading or sending."""
+        if self.copy is not None and self.copy.holds(positions):
+            return self.copy.fetch(positions, backend, dtype)
         machines = self.executor.machines
         row_bytes = backend.row_bytes(dtype)
         most_rows = int(planner.message_bytes(machines) // row_bytes) + 1
@@ -77,6 +97,9 @@ class Partitions:
 
     def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The rows at some ascending positions as they came in, with class numbers for y, a few at a time."""
+        if self.copy is not None and self.copy.holds(positions):
+            yield from self.copy.raw_rows(positions)
+            return
         waiting: list[Task[Block]] = []
         first = 0
         for i, at in spans(positions, self.starts):

@@ -8,7 +8,8 @@ import numpy as np
 
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision, Rows, Weights, join
-from dsvm.partitions.partition import Partition, find
+from dsvm.partitions.partition import Partition
+from dsvm.partitions.positions import distinct, find, spans
 from dsvm.runtime.executor import Executor
 from dsvm.runtime.tasks import Ref, task
 
@@ -61,16 +62,6 @@ def assemble(excerpts: Sequence[Excerpt]) -> Rows:
 
 def _message(excerpts: Sequence[Excerpt], W: Weights) -> Message:
     return Message(assemble(excerpts), W)
-
-
-def spans(positions: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, slice]]:
-    """For sorted positions and the sorted `starts` of some groups: each group that is hit, and its stretch."""
-    cuts = [*positions.searchsorted(starts).tolist(), len(positions)]
-    return ((i, slice(cuts[i], cuts[i + 1])) for i in range(len(starts)) if cuts[i] < cuts[i + 1])
-
-
-def distinct(ordered: np.ndarray) -> np.ndarray:
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])] if len(ordered) else ordered
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from dsvm.data.blocks import stack
 from dsvm.partitions.digest import scrambled
-from dsvm.partitions.partition import Held, Partition, find
+from dsvm.partitions.partition import Held, Partition
 from dsvm.partitions.partitioned import Partitions
-from dsvm.partitions.shared_rows import spans
+from dsvm.partitions.positions import spans
 from dsvm.planner.partitions import SubsetPlan
 from dsvm.runtime.tasks import Ready, Ref, task
 from dsvm.solver.problem import Labels
@@ -22,11 +22,11 @@ class Filtered:
     """Some rows of a partition, taken whenever that is opened."""
 
     whole: Ref[Partition]
-    positions: np.ndarray
+    bits: np.ndarray  # packed, one for each of its rows
 
     def open(self, with_rows: bool = True) -> Held:
         held = self.whole.get().open(with_rows)
-        where = find(held.labels.position, self.positions)
+        where = np.unpackbits(self.bits).nonzero()[0]
         labels = Labels(*(column[where] for column in held.labels))
         if held is self.whole.get():
             return Held(held.X, held.order[where], labels)
@@ -41,11 +41,17 @@ def _join(refs: Sequence[Ref[Held]]) -> Held:
     return Held(stack([part.X[part.order] for part in parts]), np.arange(len(labels.ids)), labels)
 
 
+def _bits(rows: np.ndarray) -> np.ndarray:
+    is_marked = np.zeros(rows[-1] + 1, bool)
+    is_marked[rows] = True
+    return np.packbits(is_marked)
+
+
 def subset(whole: Partitions, positions: np.ndarray, plan: SubsetPlan) -> Partitions:
     """The rows at some ascending positions. If they are held, neighbours are joined, which saves tasks."""
     executor = whole.executor
     hit = list(spans(positions, whole.starts))
-    filtered = [Filtered(whole.refs[i], positions[at]) for i, at in hit]
+    filtered = [Filtered(whole.refs[i], _bits(whole.rows_at(i, positions[at]))) for i, at in hit]
     begins = np.array([at.start for _, at in hit])
     refs: Sequence[Ref[Partition]] = [Ready(part) for part in filtered]
     if plan.is_held:
@@ -91,9 +97,7 @@ class Overlap(NamedTuple):
 
 def overlaps(inner: Partitions, outer: Partitions) -> Iterator[Overlap]:
     assert inner.positions is not None
-    outer_firsts = np.cumsum([0, *outer.sizes])
     for i, own in spans(inner.positions, inner.starts):
         positions = inner.positions[own]
-        index = positions if outer.positions is None else outer.positions.searchsorted(positions)
         for j, at in spans(positions, outer.starts):
-            yield Overlap(i, at, j, index[at] - outer_firsts[j])
+            yield Overlap(i, at, j, outer.rows_at(j, positions[at]))

@@ -184,12 +184,17 @@ def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> Par
     return PartitionPlan("shuffle in memory", count, most_rows, is_ordered=True, is_held=True)
 
 
-def plan_subset(n_rows: int, facts: DataFacts, machines: Machines, cut: PartitionPlan) -> SubsetPlan:
+def subset_rows(facts: DataFacts, machines: Machines, cut: PartitionPlan, itemsize: int) -> int:
+    """The most rows of a sample or a band that are held in memory, prepared in a type of that size."""
+    row_bytes = facts.stored_row_bytes + facts.product.storage.row_bytes(itemsize) + LABEL_BYTES
+    return facts.n_rows if cut.is_held else int(SUBSET_SHARE * machines.held_bytes / row_bytes)
+
+
+def plan_subset(n_rows: int, most_held: int, facts: DataFacts, machines: Machines, cut: PartitionPlan) -> SubsetPlan:
     """Partitions are joined whole, so they aim at half of the most rows."""
-    is_held = cut.is_held or n_rows * facts.held_row_bytes < SUBSET_SHARE * machines.held_bytes
     largest_problem = n_rows * facts.largest_problem // facts.n_rows
     count = leaves(largest_problem, facts.product.entry_cycles, machines.threads)
-    return SubsetPlan(is_held, max(count, math.ceil(2 * n_rows / cut.most_rows)))
+    return SubsetPlan(n_rows <= most_held, max(count, math.ceil(2 * n_rows / cut.most_rows)))
 
 
 def regions(n_partitions: int, n_pieces: int) -> int:

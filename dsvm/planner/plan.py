@@ -24,9 +24,10 @@ class Plan:
     node_cache_bytes: float  # for the kernel values of one task
     sole_cache_bytes: float  # for those that a sole leaf leaves to the sweeps; 0 if there is no such leaf
     samples: tuple[float, ...]  # the shares of the rows that are solved first; without any, every partition is a leaf
+    subset_rows: int  # up to which a sample or a band is held in memory
 
     def subset(self, n_rows: int) -> SubsetPlan:
-        return partitions.plan_subset(n_rows, self.data, self.machines, self.partitions)
+        return partitions.plan_subset(n_rows, self.subset_rows, self.data, self.machines, self.partitions)
 
 
 def plan_solve(
@@ -47,4 +48,5 @@ def plan_solve(
         partitions.node_cache_bytes(machines, wishes),
         partitions.sole_cache_bytes(facts, machines, wishes) / sharers if has_sole_leaf else 0,
         samples,
+        partitions.subset_rows(facts, machines, cut, 4 if problems.fits_float32 else 8),
     )

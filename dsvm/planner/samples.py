@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dsvm.planner.machines import Machines
 from dsvm.planner.product import ProductPlan
 
 LEAST_ROWS = 40_000  # in one problem. On fewer, the samples cost as much as they save
@@ -21,12 +22,15 @@ NARROWING = 0.7  # of the band from one sample to the next: an estimate's error 
 LEAST_WRONG = 30  # probes, for that to be measured
 BAND_PER_FREE = 4  # the band holds the free variables, and as many again that may become so, on each side
 BAND_PER_SUPPORT = 60  # where nothing is foretold. The band is then cheap, and one more sweep is not
+ROOM_SHARE = 0.8  # of the memory for a band is aimed at, since the probes give its width only roughly
 WIDEST_BAND = 0.6  # a wider band saves nothing beside the rounds on all rows
 ROUGH_GOAL = 0.1  # of the gradient's interquartile range. The rows that are still to come undo any further digits
 BALANCING = 0.01, 0.04, 0.16  # shares of the variables that may start between their bounds, to make the sums right
 MOST_SWEEPS = 12  # of a sample or a band, which only have to come near
 
-JOB_SWEEPS, LAST_SWEEPS = 1.3, 0.35  # the cost of a sample or of all the rows, and the part that follows the band
+JOB_SWEEPS, AFTER_BAND_SWEEPS, LAST_SWEEPS = 1.4, 0.8, 0.35  # still to come: at first, after the band, after the sweep
+CYCLES_PER_SECOND = 2.5e9  # of a modest core
+TELLING_SECONDS = 0.2  # of arithmetic, from which a product's own pace is believed
 
 
 class Finding(NamedTuple):
@@ -45,6 +49,7 @@ class Finding(NamedTuple):
 class BandPlan(NamedTuple):
     foretells: bool  # the variables start at their foretold bounds, and otherwise where the sample left them
     share: float  # of the variables, nearest to the margin
+    probe_share: float  # of the rows
 
 
 def plan_samples(largest_problem: int, product: ProductPlan) -> tuple[float, ...]:
@@ -75,13 +80,29 @@ def expected_support(findings: Sequence[Finding], share: float) -> float:
     return findings[-1].n_support * (share / findings[-1].share) ** growth(findings)
 
 
-def plan_band(findings: Sequence[Finding], share: float, n_variables: float, has_mass: bool) -> BandPlan:
-    """For a problem's next sample. One that `has_mass` must be foretold, since its sums grow with the rows."""
+def plan_band(
+    findings: Sequence[Finding], share: float, n_rows: float, has_mass: bool, room: float | None = None
+) -> BandPlan:
+    """For a problem's next sample. One that `has_mass` must be foretold, since its sums grow with the rows.
+
+    If its rows are read in every pass, `room` is the share of them that memory can hold.
+    """
     last = findings[-1]
-    support_share = expected_support(findings, share) / n_variables
+    probe_share = min(PROBES / n_rows, 1)
+    support_share = expected_support(findings, share) / n_rows
     is_bounded = last.n_bounded >= LEAST_BOUNDED * last.n_support > 0
     if not has_mass and not (is_bounded and growth(findings) >= LEAST_GROWTH):
-        return BandPlan(False, min(BAND_PER_SUPPORT * support_share, 1))
+        band = BAND_PER_SUPPORT * support_share
+        if room is not None and ROOM_SHARE * room > BAND_PER_FREE * support_share:
+            band = ROOM_SHARE * room
+        return BandPlan(False, min(band, 1), probe_share)
     band = min(FIRST_BAND, 2 * support_share) if last.band is None else NARROWING * last.band
-    free_share = last.n_free * math.sqrt(share / last.share) / n_variables
-    return BandPlan(True, min(max(band, BAND_PER_FREE * free_share), 1))
+    free_share = last.n_free * math.sqrt(share / last.share) / n_rows
+    return BandPlan(True, min(max(band, BAND_PER_FREE * free_share), 1), probe_share)
+
+
+def entry_seconds(seconds: float, entries: float, product: ProductPlan, machines: Machines) -> float:
+    """The pace of a job's entries, from a product that took `seconds`. A small one's time is mostly latency."""
+    modelled = product.entry_cycles / (CYCLES_PER_SECOND * machines.threads)
+    measured = seconds / max(entries, 1)
+    return measured if entries * modelled > TELLING_SECONDS else min(measured, modelled)

@@ -63,3 +63,10 @@ def test_only_a_formula_is_known_to_be_definite():
 def test_a_built_in_name_cannot_be_taken(name):
     with pytest.raises(dsvm.InputError, match="one of dsvm's own"):
         type("Other", (Matern,), {"name": name})
+
+
+def test_columns_that_training_never_saw_count_in_a_new_formulas_distances(matern):
+    X = np.random.default_rng(0).normal(size=(50, 5))
+    expansion = dsvm.SVC(kernel="matern", gamma=0.25).fit(X[:, :3], X[:, 0] > 0).model_.expansion
+    K = TheirMatern(length_scale=2, nu=1.5)(X, np.pad(expansion.vectors(), ((0, 0), (0, 2))))
+    np.testing.assert_allclose(expansion(X)[:, 0], K @ expansion.W.value + expansion.intercept, atol=1e-7)
