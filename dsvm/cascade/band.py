@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from dsvm.cascade.certifier import Recheck
+from dsvm.cascade.certifier import Improve, Recheck
 from dsvm.cascade.checkpoint import ROUNDS
-from dsvm.cascade.foretelling import Foretold
+from dsvm.cascade.foretelling import Foretold, foretell
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.rounds import solve_rounds
 from dsvm.cascade.state import State
 from dsvm.partitions.subsets import subset
 from dsvm.planner import samples as planner
 from dsvm.planner.certification import FIRST_GOAL
+from dsvm.planner.samples import BandPlan
 
 
 class LimitReached(Exception):
@@ -38,6 +39,25 @@ def solve_band(level: State, gradient: Gradient, foretold: Foretold) -> Gradient
         if isinstance(step, Recheck):
             band.recheck(step.floors, step.with_support, level.tolerance())
     return band
+
+
+def mend_band(state: State, gradient: Gradient, plans: Sequence[BandPlan]) -> None:
+    """The sweep has found the few rows that a small support's band missed. Solve a second band, which holds them.
+
+    β hardly moves then, so the rows outside it usually need no second sweep.
+    """
+    summaries = gradient.summaries()
+    if not isinstance(state.certifier().decide(summaries, state.effort.steps, may_improve=True), Improve):
+        return
+    if not state.allowance(state.limits.tol, len(summaries)):
+        return
+    state.partitions = gradient.partitions = state.partitions.with_copy(None)
+    foretold = foretell(gradient, 1.0, plans, [summary.intercepts() for summary in summaries])
+    band = solve_band(state, gradient, foretold)
+    clearance = min(forecast.half_width for forecast in foretold.forecasts)
+    if band is not gradient and not gradient.absorb_unseen(band, planner.MOST_DRIFT * clearance):
+        state.log.report("sweeping")
+        gradient.absorb(band, state.dtype, state.tolerance())
 
 
 def approach(level: State, gradient: Gradient, goals: Sequence[float], at_once: bool = False) -> None:

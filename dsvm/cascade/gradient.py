@@ -7,6 +7,7 @@ import numpy as np
 
 from dsvm.cascade import sweep
 from dsvm.cascade.batch import Batch
+from dsvm.cascade.drift import drift_bound
 from dsvm.cascade.summary import NO_INTERCEPTS, Summary
 from dsvm.cascade.support import EMPTY, change_between, shares
 from dsvm.cascade.sweep import Copy, Head, Site, Values
@@ -74,10 +75,7 @@ class Gradient:
         if len(change.row) > sum(v.size for v in inner.support):  # it is less work to begin again
             change = change_between([EMPTY] * len(self.support), inner.support)
             self._states = [None] * len(self.partitions)
-        copies: list[list[Copy]] = [[] for _ in self.partitions.refs]
-        for i, inner_rows, j, outer_rows in overlaps(inner.partitions, self.partitions):
-            copies[j] += inner._copies(i, inner_rows, outer_rows)
-        self._take_over(copies)
+        self._take_over(self._copies_from(inner))
         moved = distinct(change.row)
         outside = np.setdiff1d(moved, inner.partitions.own(moved), assume_unique=True)
         rows = None if len(outside) else inner.partitions.fetch(moved, self.batch.backend, dtype)
@@ -85,13 +83,30 @@ class Gradient:
         self.support = inner.support
         self._summaries = {}
 
+    def absorb_unseen(self, inner: "Gradient", most_drift: float) -> bool:
+        """The same, if no other row can have drifted further than that. They only get a wider error bound."""
+        drift = drift_bound(inner.partitions, self.batch, change_between(self.support, inner.support))
+        if drift > most_drift:
+            return False
+        self._take_over(self._copies_from(inner), drift)
+        self.support = inner.support
+        self._summaries = {}
+        return True
+
+    def _copies_from(self, inner: "Gradient") -> list[list[Copy]]:
+        copies: list[list[Copy]] = [[] for _ in self.partitions.refs]
+        for i, inner_rows, j, outer_rows in overlaps(inner.partitions, self.partitions):
+            copies[j] += inner._copies(i, inner_rows, outer_rows)
+        return copies
+
     def _copies(self, i: int, rows: np.ndarray | slice, to: np.ndarray | slice) -> list[Copy]:
         state = self._states[i]
         return [] if state is None else [Copy(state, rows, to)]
 
-    def _take_over(self, copies: Sequence[Sequence[Copy]]) -> None:
-        parts = zip(self._states, self.partitions.sizes, copies, strict=True)
-        tasks = [task("gather", sweep.take_over, state, (size, self.batch.depth), own) for state, size, own in parts]
+    def _take_over(self, copies: Sequence[Sequence[Copy]], drift: float = 0.0) -> None:
+        shapes = [(size, self.batch.depth) for size in self.partitions.sizes]
+        parts = zip(self._states, shapes, copies, strict=True)
+        tasks = [task("gather", sweep.take_over, state, shape, own, drift) for state, shape, own in parts]
         self._states = self.executor.start(tasks)
 
     def _add(

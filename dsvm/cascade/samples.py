@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dsvm.cascade.band import approach, solve_band
+from dsvm.cascade.band import approach, mend_band, solve_band
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.foretelling import foretell
 from dsvm.cascade.gradient import Gradient
@@ -69,7 +69,7 @@ def solve_samples(state: State, samples: deque[State]) -> Gradient:
     """Returns the gradient on all the rows, at a β that is nearly their solution. `samples` is used up."""
     with state.log.labelled("sample"):
         gradient = _solve_first(samples.popleft())
-    findings = [[_finding(state.best, summary, None)] for summary in gradient.summaries()]
+    findings = [[_finding(state.best, q, summary, None)] for q, summary in enumerate(gradient.summaries())]
     while state.best is not state:
         state.save(now=True)
         if not samples and any(plan.foretells for plan in _plan_bands(state, findings)):
@@ -99,28 +99,34 @@ def _grow(state: State, level: State, known: Gradient, findings: Sequence[list[F
 
     gain = planner.scale(state.best.share) / planner.scale(level.share)
     intercepts = [summary.intercepts() for summary in known.summaries()]
-    foretold = foretell(gradient, gain, _plan_bands(level, findings), intercepts)
+    plans = _plan_bands(level, findings)
+    foretold = foretell(gradient, gain, plans, intercepts)
     band = solve_band(level, gradient, foretold)
     state.best = level
     state.save(now=True)
 
     if level is state:
         state.log.expect(planner.AFTER_BAND_SWEEPS * sweep_seconds)
-    if band is not gradient:
+    is_narrow = band is not gradient
+    if is_narrow:
         state.log.report("sweeping")
         gradient.absorb(band, state.dtype, level.tolerance())
+    del band  # a second one needs its memory
     if level is state:
         state.log.expect(planner.LAST_SWEEPS * sweep_seconds)
+        if is_narrow and not any(plan.foretells for plan in plans):
+            mend_band(state, gradient, plans)
         return gradient
 
     approach(level, gradient, foretold.rough_goals())
     for q, summary in enumerate(gradient.summaries()):
-        findings[q].append(_finding(level, summary, foretold.needed_band(q, level.support[q])))
+        findings[q].append(_finding(level, q, summary, foretold.needed_band(q, level.support[q])))
     return gradient
 
 
-def _finding(sample: State, summary: Summary, band: float | None) -> Finding:
-    return Finding(sample.share, summary.n_free, summary.n_bounded, band)
+def _finding(sample: State, q: int, summary: Summary, band: float | None) -> Finding:
+    n_rows = sample.partitions.n_rows * sample.batch.row_share(q)
+    return Finding(sample.share, n_rows, summary.n_free, summary.n_bounded, band)
 
 
 def _plan_bands(level: State, findings: Sequence[Sequence[Finding]]) -> list[BandPlan]:

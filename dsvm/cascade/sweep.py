@@ -110,10 +110,11 @@ class Copy(NamedTuple):
     to: np.ndarray | slice
 
 
-def take_over(state: Ref[Values] | None, shape: tuple[int, int], copies: Sequence[Copy]) -> Values:
-    """The rows that no copy covers are left pending."""
+def take_over(state: Ref[Values] | None, shape: tuple[int, int], copies: Sequence[Copy], drift: float) -> Values:
+    """The rows that no copy covers are left pending, and `drift` is added to their error bounds."""
     values = np.zeros(shape) if state is None else state.get().values.copy()
     error = np.zeros(shape[0], np.float32) if state is None else state.get().error.copy()
+    error += drift
     is_pending = np.ones(shape[0], bool)
     for origin, rows, to in copies:
         values[to] = origin.get().values[rows]

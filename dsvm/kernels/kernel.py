@@ -76,6 +76,11 @@ class Kernel:
         """Which of gamma, coef0 and degree matter."""
         return () if self.formula is None else self.formula.parameters
 
+    def diagonal(self) -> float:
+        """K(x, x), of a radial kernel."""
+        assert self.formula is not None
+        return float(self.formula.values(np.zeros((1, 1)), self).item())
+
     def overflow(self) -> InputError:
         return InputError(
             f"the {self.name} kernel overflows on this data: scale the features (for instance with "

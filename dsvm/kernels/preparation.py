@@ -64,9 +64,9 @@ def _centre(X: np.ndarray, where: np.ndarray, centre: np.ndarray, out: np.ndarra
         norms[i] = total
 
 
-def _plain(X: Matrix, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A dense float64 matrix, and where `X[where]` is in it. One layout means one compilation."""
-    if sparse.issparse(X) or not (X.flags.carray and X.dtype == float):
+def _plain(X: Matrix, where: np.ndarray, dtypes: tuple[type, ...] = (np.float64,)) -> tuple[np.ndarray, np.ndarray]:
+    """A dense matrix of float64 or one of the `dtypes`, and where `X[where]` is in it. Each costs a compilation."""
+    if sparse.issparse(X) or not (X.flags.carray and X.dtype in dtypes):
         X = X[where]
         return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, float), np.arange(len(where))
     return X, where
@@ -158,10 +158,10 @@ class Preparation:
 
         def fill(start: int) -> None:
             at = slice(start, start + step)
-            chunk, places = _plain(X, where[at])
             if grid:
-                grid.pack(chunk, places, bits, data[at], norms[at])
+                grid.pack(*_plain(X, where[at]), bits, data[at], norms[at])
             else:
+                chunk, places = _plain(X, where[at], (np.float32, np.float64))
                 _centre(chunk, places, self._offset(width), data[at], norms[at])
 
         team().map(fill, range(0, n, step))

@@ -63,7 +63,7 @@ class Partitions:
     def signature(self) -> str:
         return hashlib.sha256(repr(self.sizes).encode()).hexdigest()[:16]
 
-    def with_copy(self, subset: "Partitions") -> "Partitions":
+    def with_copy(self, subset: "Partitions | None") -> "Partitions":
         return replace(self, copy=subset)
 
     def own(self, positions: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ PROBES = 16_384  # variables of a problem from which the driver finds its interc
 
 LEAST_BOUNDED = 0.25  # of the support, and
 LEAST_GROWTH = 0.6  # the power of the rows that it grows with, for foretelling to pay
+THIN_SUPPORT = 0.03  # of a sample's rows. Classes that overlap have more
 FIRST_BAND = 0.5  # of the variables, while no estimate has been put to the test
 CAUGHT = 0.97  # of the wrongly foretold variables should lie in the band. The rounds on all rows catch the others
 NARROWING = 0.7  # of the band from one sample to the next: an estimate's error falls more slowly than 1 / √rows
@@ -26,6 +27,7 @@ ROOM_SHARE = 0.8  # of the memory for a band is aimed at, since the probes give 
 WIDEST_BAND = 0.6  # a wider band saves nothing beside the rounds on all rows
 ROUGH_GOAL = 0.1  # of the gradient's interquartile range. The rows that are still to come undo any further digits
 BALANCING = 0.01, 0.04, 0.16  # shares of the variables that may start between their bounds, to make the sums right
+MOST_DRIFT = 0.5  # of the clearance outside a band. The intercept may drift as far as a row does
 MOST_SWEEPS = 12  # of a sample or a band, which only have to come near
 
 JOB_SWEEPS, AFTER_BAND_SWEEPS, LAST_SWEEPS = 1.4, 0.8, 0.35  # still to come: at first, after the band, after the sweep
@@ -37,6 +39,7 @@ class Finding(NamedTuple):
     """What the solution of one problem on one sample has shown."""
 
     share: float  # of the rows
+    n_rows: float
     n_free: int
     n_bounded: int
     band: float | None  # the share of the variables that its own band should have had
@@ -69,9 +72,9 @@ def scale(share: float) -> float:
 
 
 def growth(findings: Sequence[Finding]) -> float:
-    """The power of the rows with which the support grows."""
+    """The power of the rows with which the support grows. One sample alone only hints at it."""
     if len(findings) < 2 or not findings[-2].n_support or not findings[-1].n_support:
-        return 1.0
+        return 0.5 if findings[-1].n_support < THIN_SUPPORT * findings[-1].n_rows else 1.0
     before, last = findings[-2:]
     return min(max(math.log(last.n_support / before.n_support, last.share / before.share), 0), 1)
 

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import dsvm
+from dsvm.cascade.gradient import Gradient
 from dsvm.data.blocks import Block
 from dsvm.estimators.verify import verify
 from dsvm.planner.machines import Machines
@@ -117,6 +118,32 @@ def test_rows_beyond_memory_are_trained_in_place(where, small_caps, client, opti
     assert model.run_.plan.partitions.route == "chunks" and not list((tmp_path / "work").glob("partitions*"))
     assert not model.run_.plan.subset(1000).is_held and model.run_.plan.subset(250).is_held
     assert_optimal(model, optimum)
+
+
+@pytest.mark.parametrize("most_drift", [0, 1e9])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rows_outside_a_second_band_are_swept_or_get_a_true_bound(n_classes, most_drift, small_caps, monkeypatch):
+    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_SUPPORT", 1.5)
+    monkeypatch.setattr("dsvm.planner.samples.LEAST_GROWTH", 2)
+    monkeypatch.setattr("dsvm.planner.samples.MOST_DRIFT", most_drift)
+    absorb_unseen, outcomes = Gradient.absorb_unseen, []
+
+    def checked(gradient, inner, most):
+        outcomes.append(absorb_unseen(gradient, inner, most))
+        exact = Gradient(gradient.partitions, gradient.batch)
+        exact.sweep(gradient.support, np.float64, 1e-3)
+        for site, true_site in zip(gradient.sites(), exact.sites(), strict=True):
+            values, error, _ = site.state.get()
+            assert (np.abs(values - true_site.state.get().values).max(axis=1) <= error + 1e-9).all()
+        return outcomes[-1]
+
+    monkeypatch.setattr(Gradient, "absorb_unseen", checked)
+    rows, labels = blobs(6000, 4, classes=n_classes, spread=2.5)
+    model = dsvm.SVC(C=10, decision_function_shape="ovo").fit(rows, labels)
+    assert outcomes == [most_drift > 0]
+    assert model.certificate_.converged and verify(model, Block(rows, np.arange(6000), labels)).faults == []
+    reference = svm.SVC(C=10, decision_function_shape="ovo", tol=1e-6).fit(rows, labels)
+    assert np.abs(scores(model, rows) - scores(reference, rows)).max() < 1e-2
 
 
 def interrupt_at(phase):

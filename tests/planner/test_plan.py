@@ -62,7 +62,9 @@ def test_idle_workers_get_partitions_only_if_the_tasks_are_worth_scheduling():
 
 
 def test_bounds_are_foretold_only_if_the_support_grows_with_the_rows():
-    first = Finding(1 / 16, 100, 1000, None)
-    assert plan_band([first, Finding(1 / 4, 200, 4000, 0.3)], 1, 1e5, has_mass=False).foretells
-    assert not plan_band([first, Finding(1 / 4, 200, 1200, None)], 1, 1e5, has_mass=False).foretells
-    assert plan_band([first, Finding(1 / 4, 200, 1200, None)], 1, 1e5, has_mass=True).foretells
+    first = Finding(1 / 16, 6250, 100, 1000, None)
+    assert plan_band([first, Finding(1 / 4, 25_000, 200, 4000, 0.3)], 1, 1e5, has_mass=False).foretells
+    assert not plan_band([first, Finding(1 / 4, 25_000, 200, 1200, None)], 1, 1e5, has_mass=False).foretells
+    assert plan_band([first, Finding(1 / 4, 25_000, 200, 1200, None)], 1, 1e5, has_mass=True).foretells
+    assert plan_band([first], 1, 1e5, has_mass=False).foretells
+    assert not plan_band([Finding(1 / 16, 6250, 50, 50, None)], 1, 1e5, has_mass=False).foretells
