@@ -11,7 +11,7 @@ from dsvm.cascade.certifier import Certifier, Improve, Recheck, Step, Stop, UseF
 from dsvm.cascade.checkpoint import LEAVES, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.rounds import solve_rounds
-from dsvm.cascade.samples import first_samples, solve_samples
+from dsvm.cascade.samples import first_samples, samples_pay, solve_samples
 from dsvm.cascade.solution import Solution, certified, unmeasured
 from dsvm.cascade.state import State
 from dsvm.cascade.tree import merge_upward, solve_leaves
@@ -62,6 +62,8 @@ def solve(state: State, start: Snapshot) -> Solution:
 def _begin(state: State, start: Snapshot) -> deque[State]:
     """Restore the start where it belongs. Returns the samples that are still to be solved."""
     is_cold = start.stage == LEAVES and not start.partitioning
+    if is_cold and state.plan.samples and not samples_pay(state):
+        state.plan = state.plan.without_samples()
     samples: deque[State] = deque()
     if start.share in state.plan.samples or (is_cold and state.plan.samples):
         samples = first_samples(state, least_share=0 if is_cold else start.share)

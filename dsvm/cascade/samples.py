@@ -14,14 +14,19 @@ import numpy as np
 
 from dsvm.cascade.band import approach, mend_band, solve_band
 from dsvm.cascade.batch import Batch
+from dsvm.cascade.checkpoint import LEAVES, Snapshot
 from dsvm.cascade.foretelling import foretell
 from dsvm.cascade.gradient import Gradient
+from dsvm.cascade.start import NO_GUESS
 from dsvm.cascade.state import State
 from dsvm.cascade.summary import Summary
+from dsvm.cascade.support import positions_of
 from dsvm.cascade.tree import merge_upward, solve_leaves
+from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.subsets import draw_lots, subset
 from dsvm.planner import samples as planner
 from dsvm.planner.samples import BandPlan, Finding
+from dsvm.runtime.log import RunLog
 from dsvm.solver.problem import Formulation, Terms
 
 
@@ -31,15 +36,34 @@ class Sampled(Formulation):
 
     whole: Formulation
     share: float
+    scale: float
 
     def terms(self, y: np.ndarray, weight: np.ndarray) -> Sequence[Terms]:
-        scale = planner.scale(self.share)
-        return [
-            side._replace(target=side.target / scale, ridge=side.ridge / scale) for side in self.whole.terms(y, weight)
-        ]
+        sides = self.whole.terms(y, weight)
+        return [side._replace(target=side.target / self.scale, ridge=side.ridge / self.scale) for side in sides]
 
     def sums(self) -> tuple[float, ...]:
         return tuple(self.share * total for total in self.whole.sums())
+
+
+def _sample(state: State, whole: Partitions, positions: np.ndarray, share: float, scale: float) -> State:
+    partitions = subset(whole, positions, state.plan.subset(len(positions)))
+    problems = [replace(p, formulation=Sampled(p.formulation, share, scale)) for p in state.batch.problems]
+    return state.on(partitions, Batch(state.batch.backend, problems), share)
+
+
+def samples_pay(state: State) -> bool:
+    """In memory, they only do if there is much to foretell. A pilot on a few rows, spread evenly, finds that out."""
+    if not state.partitions.is_held or not state.plan.partitions.is_ordered:
+        return True
+    step = max(state.plan.data.largest_problem // planner.PILOT_ROWS, 1)
+    pilot = _sample(state, state.partitions, np.arange(0, state.partitions.n_rows, step), 1 / step, scale=1)
+    pilot.limits = replace(state.limits, tol=planner.PILOT_TOL)
+    pilot.log = RunLog()
+    pilot.restore(Snapshot([NO_GUESS] * len(state.support), LEAVES))
+    solve_leaves(pilot)
+    at_bound = positions_of([v.take((~v.is_free()).nonzero()[0]) for v in pilot.support])
+    return len(at_bound) * step >= planner.LEAST_AT_BOUND
 
 
 def draw_samples(state: State, shares: Sequence[float]) -> deque[State]:
@@ -50,11 +74,8 @@ def draw_samples(state: State, shares: Sequence[float]) -> deque[State]:
     state.log.report("sampling")
     lots = draw_lots(state.partitions, shares[-1])
     for share in reversed(shares):
-        positions = lots.below(share)
         whole = samples[0].partitions if samples else state.partitions
-        partitions = subset(whole, positions, state.plan.subset(len(positions)))
-        problems = [replace(p, formulation=Sampled(p.formulation, share)) for p in state.batch.problems]
-        samples.appendleft(state.on(partitions, Batch(state.batch.backend, problems), share))
+        samples.appendleft(_sample(state, whole, lots.below(share), share, planner.scale(share)))
     return samples
 
 

@@ -140,6 +140,8 @@ class Session:
         batch = Batch(backend, problems, plan.sole_cache_bytes)
         state = State(self._partitions, batch, plan, limits, self._backends.scale(backend), self.log, checkpoint)
         solution = loop.solve(state, start)
+        if self._plan is plan:
+            self._plan = state.plan
         self._partitions = state.partitions  # which may now have the support vectors at hand
         self.checkpoints.is_converged &= solution.certificate.converged
         return solution

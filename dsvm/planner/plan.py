@@ -1,6 +1,6 @@
 """The whole plan of a solve, as `run_.plan` and `dsvm info` show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dsvm.planner import cascade, partitions
@@ -25,6 +25,9 @@ class Plan:
     sole_cache_bytes: float  # for those that a sole leaf leaves to the sweeps; 0 if there is no such leaf
     samples: tuple[float, ...]  # the shares of the rows that are solved first; without any, every partition is a leaf
     subset_rows: int  # up to which a sample or a band is held in memory
+
+    def without_samples(self) -> "Plan":
+        return replace(self, samples=(), root_rows=self.node_rows)
 
     def subset(self, n_rows: int) -> SubsetPlan:
         return partitions.plan_subset(n_rows, self.subset_rows, self.data, self.machines, self.partitions)

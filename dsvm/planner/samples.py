@@ -7,7 +7,9 @@ from typing import NamedTuple
 from dsvm.planner.machines import Machines
 from dsvm.planner.product import ProductPlan
 
-LEAST_ROWS = 40_000  # in one problem. On fewer, the samples cost as much as they save
+LEAST_ROWS = 50_000  # in one problem. On fewer, the samples cost as much as they save
+PILOT_ROWS, PILOT_TOL = 800, 0.1  # a few milliseconds show whether many multipliers will end at a bound
+LEAST_AT_BOUND = 20_000  # at the pilot's rate, which overstates them. With fewer, leaves on all the rows are faster
 GROWTH = 4  # from one sample to the next, so that all of them together cost a fifteenth of the job
 FIRST_ROWS = 12_000  # at most, in the smallest sample
 BOUND_POWER = 0.5  # a sample's bounds act as if divided by its share to this power: 1 is unbiased, and 0 least noisy
@@ -94,7 +96,8 @@ def plan_band(
     probe_share = min(PROBES / n_rows, 1)
     support_share = expected_support(findings, share) / n_rows
     is_bounded = last.n_bounded >= LEAST_BOUNDED * last.n_support > 0
-    if not has_mass and not (is_bounded and growth(findings) >= LEAST_GROWTH):
+    is_thick = support_share >= BALANCING[0]  # or the start would have more support than the solution
+    if not has_mass and not (is_bounded and is_thick and growth(findings) >= LEAST_GROWTH):
         band = BAND_PER_SUPPORT * support_share
         if room is not None and ROOM_SHARE * room > BAND_PER_FREE * support_share:
             band = ROOM_SHARE * room

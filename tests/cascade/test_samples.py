@@ -20,6 +20,7 @@ X, y = blobs(4000, 4, spread=0.6)
 @pytest.fixture
 def small_caps(monkeypatch):
     monkeypatch.setattr("dsvm.planner.samples.LEAST_ROWS", 1000)
+    monkeypatch.setattr("dsvm.planner.samples.LEAST_AT_BOUND", 0)
     monkeypatch.setattr("dsvm.planner.samples.FIRST_ROWS", 300)
     monkeypatch.setattr("dsvm.planner.samples.PROBES", 1000)
     monkeypatch.setattr("dsvm.planner.partitions.LEAF_ROWS", 150)
@@ -65,6 +66,13 @@ def test_every_formulation_with_bounds(form, small_caps):
     if hasattr(svm, name):
         theirs = getattr(svm, name)(tol=1e-5, **options).fit(X, y)
         np.testing.assert_allclose(scores(ours, X), scores(theirs, X), atol=5e-3)
+
+
+@pytest.mark.parametrize(("spread", "pays"), [(0.6, True), (4, False)])
+def test_a_pilot_decides_whether_samples_pay(spread, pays, small_caps, monkeypatch):
+    monkeypatch.setattr("dsvm.planner.samples.LEAST_AT_BOUND", 300)
+    model = dsvm.SVC().fit(*blobs(4000, 4, spread=spread))
+    assert model.certificate_.converged and bool(model.run_.plan.samples) == pays
 
 
 def test_least_squares_has_nothing_to_foretell(small_caps):
@@ -123,7 +131,7 @@ def test_rows_beyond_memory_are_trained_in_place(where, small_caps, client, opti
 @pytest.mark.parametrize("most_drift", [0, 1e9])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_rows_outside_a_second_band_are_swept_or_get_a_true_bound(n_classes, most_drift, small_caps, monkeypatch):
-    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_SUPPORT", 1.5)
+    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_SUPPORT", 6)
     monkeypatch.setattr("dsvm.planner.samples.LEAST_GROWTH", 2)
     monkeypatch.setattr("dsvm.planner.samples.MOST_DRIFT", most_drift)
     absorb_unseen, outcomes = Gradient.absorb_unseen, []
