@@ -29,7 +29,7 @@ def solve_band(level: State, gradient: Gradient, foretold: Foretold) -> Gradient
 
     is_foretold = all(forecast.foretells for forecast in foretold.forecasts)
     if is_foretold or level.share < 1:
-        approach(level, band, foretold.rough_goals(), at_once=is_foretold)
+        approach(level, band, foretold.rough_goals(level.share), at_once=is_foretold)
         return band
     # The support is small, so the band may well hold all of it, and then this is the end.
     approach(level, band, [0.0] * len(level.support))

@@ -54,9 +54,10 @@ class Foretold(NamedTuple):
     forecasts: list[Forecast]
     probes: list[Variables]
 
-    def rough_goals(self) -> list[float]:
-        """For each problem, a gap that is small beside the spread of its gradients."""
-        return [planner.ROUGH_GOAL * float(np.ptp(_quantile(v.gradient, (0.25, 0.75)))) for v in self.probes]
+    def rough_goals(self, share: float) -> list[float]:
+        """For each problem, a gap that is small beside the spread of its gradients, on that `share` of the rows."""
+        reduction = planner.SAMPLE_GOAL if share < 1 else planner.BAND_GOAL
+        return [reduction * float(np.ptp(_quantile(v.gradient, (0.25, 0.75)))) for v in self.probes]
 
     def needed_band(self, q: int, solved: Variables) -> float | None:
         """Once a problem is solved: the share of its variables that a band needed, to hold nearly all that moved."""

@@ -139,7 +139,7 @@ def _grow(state: State, level: State, known: Gradient, findings: Sequence[list[F
             mend_band(state, gradient, plans)
         return gradient
 
-    approach(level, gradient, foretold.rough_goals())
+    approach(level, gradient, foretold.rough_goals(level.share))
     for q, summary in enumerate(gradient.summaries()):
         findings[q].append(_finding(level, q, summary, foretold.needed_band(q, level.support[q])))
     return gradient

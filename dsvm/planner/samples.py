@@ -27,7 +27,8 @@ BAND_PER_FREE = 4  # the band holds the free variables, and as many again that m
 BAND_PER_SUPPORT = 60  # where nothing is foretold. The band is then cheap, and one more sweep is not
 ROOM_SHARE = 0.8  # of the memory for a band is aimed at, since the probes give its width only roughly
 WIDEST_BAND = 0.6  # a wider band saves nothing beside the rounds on all rows
-ROUGH_GOAL = 0.1  # of the gradient's interquartile range. The rows that are still to come undo any further digits
+# Of the gradient's interquartile range. The rows that are still to come undo any further digits.
+SAMPLE_GOAL, BAND_GOAL = 0.3, 0.15
 BALANCING = 0.01, 0.04, 0.16  # shares of the variables that may start between their bounds, to make the sums right
 MOST_DRIFT = 0.5  # of the clearance outside a band. The intercept may drift as far as a row does
 MOST_SWEEPS = 12  # of a sample or a band, which only have to come near

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dsvm.planner.product import EXPENSIVE_CYCLES, WIDE_CYCLES
 
 BLOCK = 960  # variables in a working set. At 1,024, the rows of its Gram matrix would compete for cache lines
+LARGE_BLOCK, LARGE_PROBLEM = 1472, 32_768  # on so many variables, passing a step on costs far more than taking it
 WIDE_BLOCKS = 3  # make one working set where entries are wide: steps are then nearly free, and it saves entries
 WHOLE_BLOCKS = 1.75  # are solved on their whole Gram matrix, times the root of an entry's cycles
 LARGEST_WHOLE = 4096  # beyond this, reading the Gram matrix in every step costs more than working sets do
@@ -17,7 +18,7 @@ BLOCK_MARGIN = 0.5  # of `tol`, for a working set, whose solution the next ones 
 BLOCK_REDUCTION = 0.05  # of the gap. More digits in one working set would be undone by the next
 BLOCK_STEPS = 20  # per variable of a working set, after which a fresh choice gains more
 WHOLE_STEPS = 200_000  # between two looks at the clock, and two corrections of the gradient in float64
-SHRINK_BELOW = 0.6  # of the variables can still move, when the others are set aside
+SHRINK_BELOW = 0.75  # of the variables can still move, when the others are set aside
 SHRUNK_REDUCTION = 0.1  # of the gap, before those are looked at again
 MISSED = 1 / MARGIN  # times its goal. If SMO stops by itself and the true gap is larger, rounding has misled it
 MOST_MISLED = 24  # short runs, after which the solve hands back: it needs more precision, or cannot be finished
@@ -40,13 +41,15 @@ class SolverPlan(NamedTuple):
     smallest_shrunk: int  # fewer variables are not worth setting any aside
 
 
-def plan_solver(entry_cycles: float, itemsize: int, nbytes: float) -> SolverPlan:
+def plan_solver(size: int, entry_cycles: float, itemsize: int, nbytes: float) -> SolverPlan:
     """The more an entry costs, the larger the Gram matrices, as far as they fit in `nbytes`."""
     wanted = WHOLE_BLOCKS * BLOCK * math.sqrt(entry_cycles)
     affordable = math.sqrt(nbytes / itemsize)
     whole = int(max(BLOCK, min(wanted, affordable, LARGEST_WHOLE)))
-    working_set = min(WIDE_BLOCKS * BLOCK, whole) if entry_cycles > WIDE_CYCLES else BLOCK
-    return SolverPlan(whole, working_set, BLOCK)
+    working_set = LARGE_BLOCK if size >= LARGE_PROBLEM else BLOCK
+    if entry_cycles > WIDE_CYCLES:
+        working_set = WIDE_BLOCKS * BLOCK
+    return SolverPlan(whole, min(working_set, whole), BLOCK)
 
 
 def cache_pays(entry_cycles: float, gap: float, tol: float) -> bool:

@@ -33,7 +33,7 @@ def solve(problem: Subproblem, tol: float) -> None:
     """
     backend, A, _, v, budget = problem
     cycles = backend.cycles_among(A)
-    plan = plan_solver(cycles, A.data.itemsize, budget.nbytes)
+    plan = plan_solver(v.size, cycles, A.data.itemsize, budget.nbytes)
     if backend.plan.is_expensive and v.size > plan.whole:
         if not isinstance(backend, CachedBackend) and cache_pays(cycles, kkt_gap(v.extremes()), tol):
             problem = _with_cache(problem)
