@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
+from dsvm.data.location import absolute
 from dsvm.data.options import DataOptions
 from dsvm.errors import InputError
 from dsvm.jobs.config import SIZE_KEYS, Cluster, Config
@@ -112,5 +113,5 @@ def _anchor(tree: Tree, folder: str) -> None:
         if not isinstance(section, dict):
             continue
         path = section.get(key)
-        if isinstance(path, str) and path and "://" not in path:
-            section[key] = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+        if isinstance(path, str) and path:
+            section[key] = absolute(path, folder)
