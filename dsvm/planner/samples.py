@@ -9,7 +9,7 @@ from dsvm.planner.product import ProductPlan
 
 LEAST_ROWS = 50_000  # in one problem. On fewer, the samples cost as much as they save
 PILOT_ROWS, PILOT_TOL = 800, 0.1  # a few milliseconds show whether many multipliers will end at a bound
-LEAST_AT_BOUND = 20_000  # at the pilot's rate, which overstates them. With fewer, leaves on all the rows are faster
+LEAST_AT_BOUND = 20_000  # rows, at the pilot's rate. With fewer, leaves on all the rows are faster
 GROWTH = 4  # from one sample to the next, so that all of them together cost a fifteenth of the job
 FIRST_ROWS = 12_000  # at most, in the smallest sample
 BOUND_POWER = 0.5  # a sample's bounds act as if divided by its share to this power: 1 is unbiased, and 0 least noisy
