@@ -28,6 +28,8 @@ class Status(NamedTuple):
 
     def __str__(self) -> str:
         parts = [f"{self.seconds:7.1f} s", f"{self.phase} {self.done}/{self.total}" if self.total else self.phase]
+        if math.isfinite(self.seconds_left):
+            parts.append(f"about {_duration(self.seconds_left)} left")
         if self.round:
             parts.append(f"round {self.round}")
         if self.expected_support:
@@ -36,8 +38,6 @@ class Status(NamedTuple):
             parts.append(f"{self.n_support:,} support vectors")
         if math.isfinite(self.kkt_gap):
             parts.append(f"KKT gap {self.kkt_gap:.3g}")
-        if math.isfinite(self.seconds_left):
-            parts.append(f"about {_duration(self.seconds_left)} left")
         return "  ".join(parts)
 
 
