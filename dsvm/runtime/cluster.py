@@ -149,9 +149,10 @@ class ClusterExecutor(Executor):
 
     def wait(self, refs: Sequence[Ref[object]]) -> None:
         async def finished(futures: list[Future]) -> None:
-            with self.client.as_current():
-                await distributed.wait(futures)
-            await self.client.gather([future for future in futures if future.status == "error"], asynchronous=True)
+            for future in futures:  # `distributed.wait` needs `as_current`, which changes Dask's global config
+                await future.exception(asynchronous=True)
+            failed = [future for future in futures if future.status in ("error", "cancelled")]
+            await self.client.gather(failed[:1], asynchronous=True)
 
         def attempt() -> None:
             with self._lock:

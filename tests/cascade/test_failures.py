@@ -2,7 +2,10 @@ import errno
 import os
 import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import joblib
 import numpy as np
@@ -171,6 +174,15 @@ def test_workers_must_match_and_see_the_data(client, monkeypatch, tmp_path):
     monkeypatch.setattr(dsvm, "__version__", "0.0.1")
     with pytest.raises(dsvm.InputError, match="0.0.1 here"):
         dsvm.SVC().fit(X, y, client=client)
+
+
+def test_fits_side_by_side_leave_the_default_scheduler_alone(client):
+    with ThreadPoolExecutor(4) as pool:
+        fits = [pool.submit(dsvm.SVC(C=C, partitions=3).fit, X, y, client=client) for C in (1, 2, 4, 8)]
+        while not all(fit.done() for fit in fits):
+            assert dask.config.get("scheduler", None) is None
+            time.sleep(0.001)
+    assert all(fit.result().certificate_.converged for fit in fits)
 
 
 def test_the_active_client_is_used_except_inside_a_task(client):

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import dsvm
+from dsvm.cascade.band import mend_band
 from dsvm.cascade.gradient import Gradient
 from dsvm.data.blocks import Block
 from dsvm.estimators.verify import verify
@@ -131,7 +132,13 @@ def test_rows_beyond_memory_are_trained_in_place(where, small_caps, client, opti
 @pytest.mark.parametrize("most_drift", [0, 1e9])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_rows_outside_a_second_band_are_swept_or_get_a_true_bound(n_classes, most_drift, small_caps, monkeypatch):
-    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_SUPPORT", 6)
+    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_SUPPORT", 1)  # so that the first band misses rows
+    monkeypatch.setattr("dsvm.planner.samples.BAND_PER_FREE", 1)
+    monkeypatch.setattr("dsvm.planner.samples.WIDEST_BAND", 1)
+    monkeypatch.setattr(
+        "dsvm.cascade.samples.mend_band",
+        lambda state, gradient, plans: mend_band(state, gradient, [plan._replace(share=0.3) for plan in plans]),
+    )
     monkeypatch.setattr("dsvm.planner.samples.LEAST_GROWTH", 2)
     monkeypatch.setattr("dsvm.planner.samples.MOST_DRIFT", most_drift)
     absorb_unseen, outcomes = Gradient.absorb_unseen, []
