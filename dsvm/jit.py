@@ -90,7 +90,10 @@ def is_on_disk(function: Any) -> bool:
 
 
 def compiled(function: F) -> F:
-    """Compile on first use. No fast-math flag is set: infinite bounds and summation order both matter here."""
+    """Compile on first use. No fast-math flag is set: infinite bounds and summation order both matter here.
+
+    The function must return no array. numba runs Python code to wrap one, and crashes if Ctrl-C arrives there.
+    """
     return _compile(function)
 
 

@@ -33,17 +33,23 @@ def _choose_worst(violations: np.ndarray, count: int, counts: np.ndarray, chosen
     return taken + wanted
 
 
-@compiled
 def working_set(violations: np.ndarray, size: int, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `free` variables and the worst violators of each side, up to `size` in all. Then all the others."""
+    order = np.empty(violations.shape[1], np.int64)
+    kept = _chosen_first(violations, size, free, order)
+    return order[:kept], order[kept:]
+
+
+@compiled
+def _chosen_first(violations: np.ndarray, size: int, free: np.ndarray, order: np.ndarray) -> int:
     n, kept = violations.shape[1], len(free)
     chosen, counts = np.zeros(n, np.bool_), np.empty(BUCKETS, np.int64)
     for i in free:
         chosen[i] = True
     kept += _choose_worst(violations[0], (size - kept) // 2, counts, chosen)
     kept += _choose_worst(violations[1], size - kept, counts, chosen)
-    order, inside, outside = np.empty(n, np.int64), 0, kept
+    inside, outside = 0, kept
     for i in range(n):
         order[np.uint64(inside if chosen[i] else outside)] = i
         inside, outside = inside + chosen[i], outside + 1 - chosen[i]
-    return order[:kept], order[kept:]
+    return kept

@@ -1,6 +1,8 @@
 """The cache of machine code, on a copy of `jit.py` with two small modules beside it."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -57,3 +59,14 @@ def test_first_runs_side_by_side_and_then_an_upgrade(package):
     (package / "constants.py").write_text("FACTOR = 5")
     assert output(start(package, [3])) == ["15", "1"]
     assert len(list(package.rglob("*.nbc"))) == 1
+
+
+def test_no_compiled_function_hands_an_array_back_to_python():
+    """Ctrl-C would crash numba's wrapper."""
+    results = {}
+    for path in jit.PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if {"compiled", "bare", "reordered"} & set(map(ast.unparse, getattr(node, "decorator_list", []))):
+                results[node.name] = set(re.findall(r"[\w.]+", ast.unparse(node.returns)))
+    numbers = {"None", "tuple", "int", "float", "bool", "np.uint64"}
+    assert len(results) > 10 and {name for name, kinds in results.items() if kinds - numbers} == set()
