@@ -57,6 +57,8 @@ class Foretold(NamedTuple):
     def rough_goals(self, share: float) -> list[float]:
         """For each problem, a gap that is small beside the spread of its gradients, on that `share` of the rows."""
         reduction = planner.SAMPLE_GOAL if share < 1 else planner.BAND_GOAL
+        if not any(forecast.foretells for forecast in self.forecasts):
+            reduction = planner.SMALL_SUPPORT_GOAL
         return [reduction * float(np.ptp(_quantile(v.gradient, (0.25, 0.75)))) for v in self.probes]
 
     def needed_band(self, q: int, solved: Variables) -> float | None:

@@ -29,6 +29,7 @@ ROOM_SHARE = 0.8  # of the memory for a band is aimed at, since the probes give 
 WIDEST_BAND = 0.6  # a wider band saves nothing beside the rounds on all rows
 # Of the gradient's interquartile range. The rows that are still to come undo any further digits.
 SAMPLE_GOAL, BAND_GOAL = 0.3, 0.15
+SMALL_SUPPORT_GOAL = 0.1  # its digits are cheap, and a poor estimate costs a second sweep
 BALANCING = 0.01, 0.04, 0.16  # shares of the variables that may start between their bounds, to make the sums right
 MOST_DRIFT = 0.5  # of the clearance outside a band. The intercept may drift as far as a row does
 MOST_SWEEPS = 12  # of a sample or a band, which only have to come near
