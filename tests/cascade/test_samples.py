@@ -140,11 +140,10 @@ def test_rows_outside_a_second_band_are_swept_or_get_a_true_bound(n_classes, mos
         lambda state, gradient, plans: mend_band(state, gradient, [plan._replace(share=0.3) for plan in plans]),
     )
     monkeypatch.setattr("dsvm.planner.samples.LEAST_GROWTH", 2)
-    monkeypatch.setattr("dsvm.planner.samples.MOST_DRIFT", most_drift)
     absorb_unseen, outcomes = Gradient.absorb_unseen, []
 
-    def checked(gradient, inner, most):
-        outcomes.append(absorb_unseen(gradient, inner, most))
+    def checked(gradient, inner, _):
+        outcomes.append(absorb_unseen(gradient, inner, most_drift))
         exact = Gradient(gradient.partitions, gradient.batch)
         exact.sweep(gradient.support, np.float64, 1e-3)
         for site, true_site in zip(gradient.sites(), exact.sites(), strict=True):
