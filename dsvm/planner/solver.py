@@ -18,7 +18,8 @@ BLOCK_MARGIN = 0.5  # of `tol`, for a working set, whose solution the next ones 
 BLOCK_REDUCTION = 0.05  # of the gap. More digits in one working set would be undone by the next
 BLOCK_STEPS = 20  # per variable of a working set, after which a fresh choice gains more
 WHOLE_STEPS = 200_000  # between two looks at the clock, and two corrections of the gradient in float64
-SHRINK_BELOW = 0.75  # of the variables can still move, when the others are set aside
+SHRINK_BELOW = 0.6  # of the variables can still move, when the others are set aside
+LARGE_SHRINK_BELOW = 0.75  # in a large problem, where every step is passed on to so many
 SHRUNK_REDUCTION = 0.1  # of the gap, before those are looked at again
 MISSED = 1 / MARGIN  # times its goal. If SMO stops by itself and the true gap is larger, rounding has misled it
 MOST_MISLED = 24  # short runs, after which the solve hands back: it needs more precision, or cannot be finished
@@ -39,6 +40,7 @@ class SolverPlan(NamedTuple):
     whole: int  # up to this many variables are solved on their whole Gram matrix, computed once
     working_set: int  # the variables that are solved at a time when there are more
     smallest_shrunk: int  # fewer variables are not worth setting any aside
+    shrink_below: float
 
 
 def plan_solver(size: int, entry_cycles: float, itemsize: int, nbytes: float) -> SolverPlan:
@@ -46,10 +48,11 @@ def plan_solver(size: int, entry_cycles: float, itemsize: int, nbytes: float) ->
     wanted = WHOLE_BLOCKS * BLOCK * math.sqrt(entry_cycles)
     affordable = math.sqrt(nbytes / itemsize)
     whole = int(max(BLOCK, min(wanted, affordable, LARGEST_WHOLE)))
-    working_set = LARGE_BLOCK if size >= LARGE_PROBLEM else BLOCK
+    is_large = size >= LARGE_PROBLEM
+    working_set = LARGE_BLOCK if is_large else BLOCK
     if entry_cycles > WIDE_CYCLES:
         working_set = WIDE_BLOCKS * BLOCK
-    return SolverPlan(whole, min(working_set, whole), BLOCK)
+    return SolverPlan(whole, min(working_set, whole), BLOCK, LARGE_SHRINK_BELOW if is_large else SHRINK_BELOW)
 
 
 def cache_pays(entry_cycles: float, gap: float, tol: float) -> bool:

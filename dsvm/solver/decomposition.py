@@ -13,7 +13,6 @@ from dsvm.planner.solver import (
     MARGIN,
     NEIGHBOURS,
     SEEDS,
-    SHRINK_BELOW,
     SHRUNK_REDUCTION,
     WHOLE_STEPS,
     SolverPlan,
@@ -66,7 +65,7 @@ def _decompose(problem: Subproblem, plan: SolverPlan, tol: float) -> None:
             violations = v.violations(extremes)
             violation = np.maximum(*violations)
             is_active = violation > 0
-            if np.count_nonzero(is_active) < SHRINK_BELOW * v.size:
+            if np.count_nonzero(is_active) < plan.shrink_below * v.size:
                 _solve_shrunk(problem, plan, is_active, gap, tol)
             elif v.size <= plan.whole:
                 _solve_whole(problem, tol)

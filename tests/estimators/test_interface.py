@@ -173,7 +173,7 @@ def test_ctrl_c_ends_a_fit():
 def test_warm_start(name, change, partitions):
     X, y = curve(900) if name.endswith("R") else blobs(900, classes=3, spread=0.5)
     warm = getattr(dsvm, name)(warm_start=True, gamma=0.3, tol=1e-5, partitions=partitions)
-    warm.fit(*((X, y) if change else (X[:897], y[:897]))).set_params(**change).fit(X, y)
+    warm.fit(*((X, y) if change else (X[:880], y[:880]))).set_params(**change).fit(X, y)
     cold = clone(warm).fit(X, y)
     np.testing.assert_allclose(warm.model_.values(X), cold.model_.values(X), atol=1e-3)
     assert np.sum(warm.n_iter_) < np.sum(cold.n_iter_)
