@@ -1,4 +1,4 @@
-"""A table's raw values: each cell is a number, a word or empty. Types are chosen later, for whole columns."""
+"""A table's raw values: each cell is a number, a word, a list or empty. Types are chosen later, for whole columns."""
 
 import re
 from collections.abc import Collection
@@ -28,6 +28,7 @@ class Cells:
 
     numbers: np.ndarray  # float64; NaN where the cell is no number
     text: np.ndarray | None = None  # objects; "" where the cell is empty or its number says it all
+    lists: np.ndarray | None = None  # [cell, place], in a column of lists; NaN where a place is empty
 
     @staticmethod
     def blank(count: int) -> "Cells":
@@ -37,7 +38,8 @@ class Cells:
         return len(self.numbers)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Cells":
-        return Cells(self.numbers[index], None if self.text is None else self.text[index])
+        text = None if self.text is None else self.text[index]
+        return Cells(self.numbers[index], text, None if self.lists is None else self.lists[index])
 
     @property
     def is_word(self) -> np.ndarray:
@@ -45,6 +47,8 @@ class Cells:
 
     @property
     def is_empty(self) -> np.ndarray:
+        if self.lists is not None:
+            return np.isnan(self.lists).all(axis=1)
         return np.isnan(self.numbers) & ~self.is_word
 
     def distinct(self) -> tuple[np.ndarray, list[str]]:

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -43,6 +43,7 @@ class Schema:
     n_implicit: int = 0
     n_row_labels: int = 0  # the first columns, if the header leaves them without a name, as pandas and R do
     unreadable: Mapping[str, str] = field(default_factory=dict)  # the type of each nested or binary column
+    lists: Mapping[str, int] = field(default_factory=dict)  # the length, for each column of lists of numbers
 
     @property
     def explicit(self) -> tuple[str, ...]:
@@ -67,8 +68,10 @@ class Schema:
             )
         return position
 
-    def require_values(self, keys: Sequence[ColumnKey], where: str, purpose: str) -> list[int]:
-        """The positions of columns whose cells are about to be used."""
+    def require_values(
+        self, keys: Sequence[ColumnKey], where: str, purpose: str, with_lists: Collection[ColumnKey] = ()
+    ) -> list[int]:
+        """The positions of columns whose cells are about to be used. Only the keys `with_lists` may hold lists."""
         faults = Faults()
         positions = []
         for key in keys:
@@ -77,8 +80,12 @@ class Schema:
                 name = self.names[positions[-1]]
                 if name in self.unreadable:
                     raise InputError(
-                        f"{where}: column {name!r} ({purpose}) holds {self.unreadable[name]}, and dsvm needs one "
-                        "number or word in each cell. data.ignore leaves a column out"
+                        f"{where}: column {name!r} ({purpose}) holds {self.unreadable[name]}, and dsvm takes numbers, "
+                        "words, dates, and lists of numbers of one length. data.ignore leaves a column out"
+                    )
+                if name in self.lists and key not in with_lists:
+                    raise InputError(
+                        f"{where}: column {name!r} ({purpose}) holds lists, where single values are needed"
                     )
         faults.raise_any()
         return positions

@@ -14,6 +14,9 @@ class DataOptions(Reading):
     features: ColumnKeys | None = None
     ignore: ColumnKeys = ()
     categorical: ColumnKeys = ()
+    words: ColumnKeys = ()
+    date_format: str | None = None
+    on_unusable: Literal["error", "ignore"] = "error"
     missing: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     on_missing: Literal["mean", "drop", "error"] = "mean"
     labels: dict[str, str] = {}
@@ -34,8 +37,10 @@ class DataOptions(Reading):
     def _consistent(self) -> "DataOptions":
         if self.features is not None and self.ignore:
             raise ValueError("give `features` or `ignore`, not both")
-        if self.text is not None and (self.features is not None or self.categorical):
-            raise ValueError("`text` is the only feature, so it goes with neither `features` nor `categorical`")
+        if self.text is not None and (self.features is not None or self.categorical or self.words):
+            raise ValueError(
+                "`text` is the only feature, so it goes with none of `features`, `categorical` and `words`"
+            )
         if self.missing in (("mean",), ("drop",), ("error",)):
             raise ValueError(f"`missing` lists the words that mean an empty cell; use `on_missing: {self.missing[0]}`")
         return self

@@ -116,12 +116,14 @@ class _Reader:
             certificate=header.decoded_certificate(),
             n_inputs=header.n_inputs,
             feature_names=header.feature_names,
+            threshold=header.threshold,
         )
         if model.task == "classification":
             self._add_classes(model, n_outputs)
         else:
             require(n_outputs == 1 or model.type == "kernel-pca", f"it has {n_outputs} outputs")
         n_classes = 1 if model.classes is None else len(model.classes)
+        require(n_classes == 2 or not model.threshold, "it has a threshold, but not two classes")
         require(within(model.labels, n_classes) and within(model.sides, 2), "a label is out of range")
         if "recipe" in header.optional:
             model.recipe = Recipe.from_json(archive.get("recipe.json"))

@@ -40,6 +40,7 @@ class Header(BaseModel):
     certificate: tuple[bool, _Number, _Number, _Number | None] | None
     optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe"]]
     features: tuple[str, dict[str, Json], list[str]] | None  # a feature map's name, settings and arrays
+    threshold: float = 0.0
 
     def decoded_certificate(self) -> Certificate | None:
         if self.certificate is None:
@@ -60,7 +61,7 @@ def header_of(model: Model, blocks: list[int]) -> dict[str, Json]:
     """The fields of a `Header`."""
     kernel = model.expansion.kernel
     features = model.features
-    return {
+    fields = {
         "format": "dsvm",
         "version": VERSION,
         "type": model.type,
@@ -78,6 +79,7 @@ def header_of(model: Model, blocks: list[int]) -> dict[str, Json]:
         "optional": [name for name in (*OPTIONAL_ARRAYS, "recipe") if getattr(model, name) is not None],
         "features": None if features is None else [features.name, features.settings(), list(features.arrays())],
     }
+    return fields | {"threshold": float(model.threshold)} if model.threshold else fields
 
 
 def _spelt(number: float | None) -> float | str | None:

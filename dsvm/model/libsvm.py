@@ -29,9 +29,10 @@ def _obstacle(model: Model) -> str | None:
         return f"it has no {model.features.name if model.features else 'callable'} kernel"
     if classes is not None and (classes.dtype.kind not in "biuf" or np.abs(classes.astype(float)).max() >= 2**31):
         return f"its labels are 32-bit integers, and this model's are {classes[:3].tolist()}; map them with data.labels"
-    encoded = [] if recipe is None else [feature.name for feature in recipe.features if feature.categories]
+    encoded = [] if recipe is None else [feature for feature in recipe.features if feature.kind != "number"]
     if encoded:
-        return f"it cannot one-hot encode the column {encoded[0]!r}"
+        verb = "one-hot encode" if encoded[0].kind == "category" else f"make numbers of the {encoded[0].kind} in"
+        return f"it cannot {verb} the column {encoded[0].name!r}"
     if recipe is not None and recipe.factor and recipe.index_base == 0:
         return "svm-scale cannot scale features that are numbered from 0"
     return None
@@ -66,9 +67,9 @@ def _spelt(numbers: np.ndarray) -> str:
 
 
 def _header_lines(model: Model) -> Iterator[str]:
-    """Huber and least-squares models predict as an ε-SVR does."""
+    """Huber and least-squares models predict as an ε-SVR does. A threshold shifts the intercept and the sigmoid."""
     kernel = model.expansion.kernel
-    intercept = model.expansion.intercept
+    intercept = model.expansion.intercept + model.threshold
     yield f"svm_type {TYPES.get(model.type, 'epsilon_svr')}"
     yield f"kernel_type {KERNELS[kernel.name]}"
     yield from (f"{name} {getattr(kernel, name)}" for name in SETTINGS.get(kernel.name, ()))
@@ -79,7 +80,7 @@ def _header_lines(model: Model) -> Iterator[str]:
         yield f"label {_spelt(model.classes.astype(int))}"
         if model.sigmoids is not None:
             yield f"probA {_spelt(model.sigmoids[:, 0])}"
-            yield f"probB {_spelt(model.sigmoids[:, 1])}"
+            yield f"probB {_spelt(model.sigmoids[:, 1] - model.sigmoids[:, 0] * model.threshold)}"
         yield f"nr_sv {_spelt(np.bincount(model.labels, minlength=_n_classes(model)))}"
     yield "SV"
 

@@ -52,10 +52,11 @@ class Interpreter:
     sigmoids: np.ndarray | None
     recipe: "Recipe | None"
     precedence: np.ndarray | None = None
+    threshold: float = 0.0
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if self.classes is not None and len(self.classes) == 2:
-            return self.classes[(values[:, 0] <= 0).astype(np.intp)]
+            return self.classes[(values[:, 0] <= -self.threshold).astype(np.intp)]
         if self.classes is not None:
             scores = pairwise.class_scores(values, len(self.classes), self.parameters.get("break_ties", False))
             order = np.arange(len(self.classes)) if self.precedence is None else self.precedence
@@ -102,6 +103,7 @@ class Model(Interpreter):
     feature_names: list[str] | None = None
     recipe: "Recipe | None" = None
     precedence: np.ndarray | None = None  # the order in which classes win tied votes, if a LIBSVM file gave one
+    threshold: float = 0.0  # of two classes, the second is predicted where `decision_function` is at least this
 
     @property
     def task(self) -> str:

@@ -65,7 +65,7 @@ def test_measured_integers_are_features(load, write, table):
 
 
 def test_nested_and_binary_columns_matter_only_when_used(load, table, tmp_path):
-    extras = {"tags": [[i] for i in range(60)], "key": [b"\xff%d" % i for i in range(60)], "more": [{"a": 1}] * 60}
+    extras = {"tags": [[i] * i for i in range(60)], "key": [b"\xff%d" % i for i in range(60)], "more": [{"a": 1}] * 60}
     pyarrow.parquet.write_table(pa.table(extras | table.to_dict("list")), tmp_path / "a.parquet")
     trained = load(tmp_path / "a.parquet", target="label", ignore=list(extras))
     assert np.array_equal(trained.X, transform(trained.recipe, table))
@@ -81,7 +81,7 @@ def test_all_bad_columns_are_reported_at_once(load, write, table, on_missing):
     def spoilt(word):
         return [word, *table.age[1:]]
 
-    bad = {"n": range(60), "mail": [f"{i}@x" for i in range(60)], "kg": spoilt("heavy"), "day": "2024-01-02"}
+    bad = {"n": range(60), "mail": [f"{i}@x" for i in range(60)], "kg": spoilt("heavy"), "day": "2024-13-32"}
     bad |= {"y": spoilt("high"), "w": spoilt("much")}
     path = write("a.csv", table.assign(**bad).to_csv(index=False))
     with pytest.raises(InputError, match="6 columns are bad") as caught:

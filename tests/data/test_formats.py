@@ -47,9 +47,9 @@ def test_workbooks(load, table, tmp_path):
     assert "read the sheet 'Survey'; data.sheet chooses another: About, Notes" in data.recipe.notes[0]
     assert load(tmp_path / "a.xlsx", target="label", sheet="notes", scale="none").X.tolist() == [[1.5]]
     assert_reads(load, tmp_path / "a.xlsx", table, target=-2, ignore=-1)
-    for keys, cause in (({"sheet": "Other"}, "sheets are: About, Survey, Notes"), ({}, "'seen'.*a date")):
-        with pytest.raises(InputError, match=cause):
-            load(tmp_path / "a.xlsx", target="label", **keys)
+    assert load(tmp_path / "a.xlsx", target="label").recipe.features[-1].kind == "date"
+    with pytest.raises(InputError, match="sheets are: About, Survey, Notes"):
+        load(tmp_path / "a.xlsx", target="label", sheet="Other")
     table.to_excel(tmp_path / "indexed.xlsx")
     assert_reads(load, tmp_path / "indexed.xlsx", table)
 

@@ -60,7 +60,7 @@ def test_empty_cells_weights_and_targets(load, write):
     ("values", "cause"),
     [
         ([f"user-{i}" for i in range(60)], "identifier"),
-        ([f"2024-01-{i % 3 + 1:02}" for i in range(60)], "date"),
+        ([f"2024-02-{i % 3 + 28}" for i in range(60)], "date"),
         ([*np.arange(59) / 2, "twelve"], "row 60, column 'odd': 'twelve'"),
         (["$1", "$2"] * 30, "units"),
     ],

@@ -71,6 +71,16 @@ def test_libsvm_predicts_the_same_from_our_models(estimator, y, location):
     assert dsvm.load(location).predict(NEW) == pytest.approx(estimator.predict(NEW), abs=1e-10)
 
 
+def test_a_threshold_is_saved_and_exported(location, tmp_path):
+    estimator = dsvm.SVC(probability=True).fit(X, SIGNS)
+    estimator.model_.threshold = 0.8
+    estimator.save(tmp_path / "model.dsvm")
+    loaded = dsvm.load(tmp_path / "model.dsvm")
+    assert loaded.predict(NEW).tolist() == np.where(estimator.decision_function(NEW) >= 0.8, 1, -1).tolist()
+    export_libsvm(loaded.model_, location)
+    assert_agree(loaded, location)
+
+
 @pytest.mark.parametrize(
     ("options", "y"),
     [

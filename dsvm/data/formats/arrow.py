@@ -22,8 +22,34 @@ def column_of(values: Sequence[object]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
+def holds_lists(kind: pa.DataType) -> bool:
+    """Of numbers."""
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_null
+    return is_list and any(test(kind.value_type) for test in tests)
+
+
+def _parse_lists(column: pa.Array) -> Cells:
+    """A list with nothing in it is an empty cell."""
+    lengths = pc.fill_null(pc.list_value_length(column), 0).to_numpy()
+    is_filled = lengths > 0
+    if not is_filled.any():
+        return Cells.blank(len(column))
+    if np.ptp(lengths[is_filled]):
+        raise pa.ArrowInvalid("its lists differ in length")
+    lists = np.full((len(column), lengths.max()), np.nan)
+    lists[is_filled] = _floats(pc.list_flatten(column)).reshape(-1, lists.shape[1])
+    lists[np.isinf(lists)] = np.nan
+    return Cells(np.full(len(column), np.nan), lists=lists)
+
+
 def parse_cells(column: pa.Array, decimal: str = ".", verbatim: bool = False) -> Cells:
-    """`verbatim` keeps the spelling of numbers too. A nested or binary column raises `pa.ArrowException`."""
+    """`verbatim` keeps the spelling of numbers too. A column that has no cells raises `pa.ArrowException`.
+
+    Those are the binary ones, and the nested ones other than lists of numbers of one length.
+    """
+    if holds_lists(column.type):
+        return _parse_lists(column)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         numbers = _floats(column)
         least_word = np.inf if pa.types.is_floating(column.type) else _LEAST_CODE

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from dsvm.data.cells import Cells
 from dsvm.data.columns import Schema, default_name, listing
-from dsvm.data.formats.arrow import parse_cells
+from dsvm.data.formats.arrow import holds_lists, parse_cells
 from dsvm.data.formats.batches import ArrowBatch, Findings, Request
 from dsvm.errors import InputError
+
+RAGGED = "lists that differ in length"
 
 
 def assemble(batch: ArrowBatch, request: Request, findings: Findings) -> list[Cells]:
@@ -27,10 +29,12 @@ def assemble(batch: ArrowBatch, request: Request, findings: Findings) -> list[Ce
         for name, source in zip(schema.names, sources, strict=True)
         if source is not None and own.names[source] in own.unreadable
     }
+    lists = _list_lengths(schema, ordered, findings, unreadable)
     findings.schema = schema = replace(
         schema,
         n_implicit=min(schema.n_implicit, len(sources) - 1 - max(filled, default=-1)),
         unreadable=unreadable | dict(schema.unreadable),
+        lists=lists,
     )
 
     text = None if request.reading.text is None else schema.find(request.reading.text)
@@ -43,6 +47,21 @@ def assemble(batch: ArrowBatch, request: Request, findings: Findings) -> list[Ce
         if is_blank.any():
             return [column[~is_blank] for column in ordered]
     return ordered
+
+
+def _list_lengths(
+    schema: Schema, columns: list[Cells], findings: Findings, unreadable: dict[str, str]
+) -> dict[str, int]:
+    """A column's first list sets the length. Where other cells do not fit it, the column is added to `unreadable`."""
+    lengths = dict(schema.lists)
+    for name, cells in zip(schema.names, columns, strict=True):
+        if cells.lists is not None:
+            if lengths.setdefault(name, cells.lists.shape[1]) != cells.lists.shape[1]:
+                unreadable[name] = RAGGED
+        elif name not in findings.with_single_values and not cells.is_empty.all():
+            findings.with_single_values.add(name)
+    unreadable |= dict.fromkeys(findings.with_single_values.intersection(lengths), "both lists and single values")
+    return lengths
 
 
 def _parsed(batch: ArrowBatch, where: str) -> tuple[list[Cells], Schema]:
@@ -60,7 +79,7 @@ def _parsed(batch: ArrowBatch, where: str) -> tuple[list[Cells], Schema]:
             cells.append(parse_cells(column, batch.decimal))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # an error only if something uses the column
             cells.append(Cells.blank(len(column)))
-            unreadable[name] = str(column.type)
+            unreadable[name] = RAGGED if holds_lists(column.type) else str(column.type)
 
     n_explicit = len(names) - batch.n_implicit
     while n_explicit and not given[n_explicit - 1] and cells[n_explicit - 1].is_empty.all():

@@ -30,6 +30,7 @@ class Findings:
 
     notes: list[str] = field(default_factory=list)
     schema: Schema | None = None  # of a table
+    with_single_values: set[str] = field(default_factory=set)  # its columns that have held a number or a word
     is_svmlight: bool = False
 
 

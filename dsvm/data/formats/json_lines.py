@@ -17,10 +17,17 @@ from dsvm.errors import InputError
 def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
     """In two passes, since a key may first appear on the last line."""
     text = io.TextIOWrapper(file, request.reading.encoding)
-    names = list(dict.fromkeys(itertools.chain.from_iterable(_objects(text, request.name))))
+    widths: dict[str, int] = {}  # the length of each key's longest list, or 1
+    for row in _objects(text, request.name):
+        for name, value in row.items():
+            if isinstance(value, list):
+                widths[name] = max(widths.get(name, 1), len(value))
+            elif name not in widths:
+                widths[name] = 1
+    names = list(widths)
     text.seek(0)
     objects = _objects(text, request.name)
-    for rows in iter(lambda: list(itertools.islice(objects, batch_rows(len(names)))), []):
+    for rows in iter(lambda: list(itertools.islice(objects, batch_rows(sum(widths.values())))), []):
         yield ArrowBatch(names, [column_of([row.get(name) for row in rows]) for name in names])
 
 

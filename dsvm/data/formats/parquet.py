@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from dsvm.data.files import InputFile
+from dsvm.data.formats.arrow import holds_lists
 from dsvm.data.formats.batches import ArrowBatch, Request, batch_rows
 
 BUFFER_BYTES = 1 << 16
@@ -30,15 +31,28 @@ def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
     explicit += [key for key in below if key not in stored]
     implicit = [name for name in dict.fromkeys([*stored, *above]) if name not in explicit]
     names = explicit + implicit
-    nested = {field.name: str(field.type) for field in schema if pa.types.is_nested(field.type)}
+    nested = {field.name: str(field.type) for field in schema if _is_unreadable(field.type)}
     unreadable = {position: nested[name] for position, name in enumerate(names) if name in nested}
     flat = [name for name in stored if name not in nested]
     constants = dict.fromkeys(nested, "") | {key: value for key, value in (above | below).items() if key not in stored}
 
-    for batch in reader.iter_batches(batch_rows(len(names)), columns=flat, use_threads=False):
+    for batch in reader.iter_batches(
+        batch_rows(len(names) + _list_places(reader.metadata)), columns=flat, use_threads=False
+    ):
         found = dict(zip(batch.schema.names, batch.columns, strict=True))
         columns = [pa.repeat(constants[name], len(batch)) if name in constants else found[name] for name in names]
         yield ArrowBatch(names, columns, n_implicit=len(implicit), unreadable=unreadable)
+
+
+def _is_unreadable(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and not holds_lists(kind)
+
+
+def _list_places(metadata: pyarrow.parquet.FileMetaData) -> int:
+    """How many values the mean row has in lists."""
+    repeated = [i for i in range(metadata.num_columns) if metadata.schema.column(i).max_repetition_level]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return sum(group.column(i).num_values for group in groups for i in repeated) // max(metadata.num_rows, 1)
 
 
 def _folder_keys(file: InputFile) -> tuple[dict[str, str], dict[str, str]]:

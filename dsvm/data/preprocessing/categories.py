@@ -8,7 +8,7 @@ import numpy as np
 
 from dsvm.data.cells import Cells
 
-MAX_CATEGORIES = 1000  # of a column that data.categorical does not list
+MAX_CATEGORIES = 1000  # that all get a column, if data.categorical does not list theirs
 UNSEEN = -1
 
 
@@ -44,17 +44,17 @@ def _is_one_word(letters: str, spellings: list[str]) -> bool:
     return is_word and all(name in (name.lower(), name.upper(), name.capitalize(), name.title()) for name in spellings)
 
 
-def merge_spellings(counts: Counter[str]) -> tuple[tuple[str, ...], list[str]]:
-    """The sorted categories, each in its most frequent spelling, and a remark on each that had several."""
-    categories: list[str] = []
+def merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
+    """The sorted categories' counts, each under its most frequent spelling, and a remark on each with several."""
+    merged = {}
     remarks = []
     for letters, spellings in _by_letters(sorted(counts)).items():
         if len(spellings) > 1 and _is_one_word(letters, spellings):
-            categories.append(max(spellings, key=counts.__getitem__))
+            merged[max(spellings, key=counts.__getitem__)] = sum(counts[name] for name in spellings)
             remarks.append(" = ".join(spellings))
         else:
-            categories += spellings
-    return tuple(sorted(categories)), remarks
+            merged |= {name: counts[name] for name in spellings}
+    return Counter(dict(sorted(merged.items()))), remarks
 
 
 def match(names: Sequence[str], categories: Sequence[str]) -> list[int]:

@@ -34,8 +34,16 @@ def _table(recipe: Recipe, X: "ArrayLike | sparse.sparray") -> Matrix:
         has_names = set(recipe.inputs) <= set(frame.columns)
     names = frame.columns if has_names else unnamed_columns(recipe, frame.shape[1], "X")
     columns = []
-    for position in Schema(tuple(names)).require_values(recipe.inputs, "X", "a feature of the model"):
+    with_lists = {feature.name for feature in recipe.features if feature.vector is not None}
+    positions = Schema(tuple(names)).require_values(recipe.inputs, "X", "a feature of the model")
+    for name, position in zip(recipe.inputs, positions, strict=True):
         series = frame.iloc[:, position]
+        if name in with_lists:
+            try:
+                columns.append(parse_cells(pa.array(series, from_pandas=True)))
+            except pa.ArrowException as error:
+                raise InputError(f"X, column {name!r}: {error}") from None
+            continue
         values = pa.array(series if series.dtype.kind in "iuf" else series.astype("string"), from_pandas=True)
         columns.append(parse_cells(values, verbatim=recipe.text is not None))
     return encode(recipe, recipe.features, columns, Place("X", np.arange(len(frame))))

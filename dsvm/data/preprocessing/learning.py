@@ -10,8 +10,9 @@ from dsvm.data.options import DataOptions
 from dsvm.data.preprocessing.encoding import DENSE_WIDTH
 from dsvm.data.preprocessing.features import Features, learn_features
 from dsvm.data.preprocessing.holdout import Strata, learn_cuts
+from dsvm.data.preprocessing.kinds import Feature, Vector
 from dsvm.data.preprocessing.precomputed import read_serials
-from dsvm.data.preprocessing.recipe import Feature, LearningTask, Recipe, ScaleKind
+from dsvm.data.preprocessing.recipe import LearningTask, Recipe, ScaleKind
 from dsvm.data.preprocessing.roles import Roles, assign_roles
 from dsvm.data.preprocessing.scaling import Measures
 from dsvm.data.preprocessing.sources import MatrixSource, Subset, TableSource, source_of
@@ -43,6 +44,12 @@ def _scale_kind(dataset: Dataset, options: DataOptions, precomputed: bool) -> Sc
         what = "a precomputed kernel" if precomputed else "data.text"
         raise InputError(f"{what} cannot be scaled: leave data.scale out")
     return "none"
+
+
+def _unlearnt(name: str, table: StoredTable) -> Feature:
+    """A stand-in through which the column can be read."""
+    length = table.schema.lists.get(name)
+    return Feature(name=name, vector=None if length is None else Vector(mean=(0.0,) * length))
 
 
 class _Learner:
@@ -78,7 +85,7 @@ class _Learner:
             columns=roles.columns,
             header=table.schema.header,
             trailing_separator=not table.schema.header and table.schema.n_implicit > 0,
-            features=tuple(Feature(name=name) for name in roles.features),
+            features=tuple(_unlearnt(name, table) for name in roles.features),
             target=roles.target,
             weight=roles.weight,
             text=roles.text,
@@ -102,12 +109,12 @@ class _Learner:
 
     def _learn_features(self, table: StoredTable, roles: Roles, subset: Subset, faults: Faults) -> Features:
         source = TableSource(self.recipe, self.dataset, table, subset)
-        return learn_features(source, roles.categorical, self.options.on_missing != "error", faults)
+        return learn_features(source, roles, self.options, faults)
 
     def _adopt(self, features: Features, faults: Faults) -> None:
         faults.raise_any()
         if not features.kept:
-            raise InputError(f"{self.dataset.name}: every feature column is empty")
+            raise InputError(f"{self.dataset.name} has no feature column left: {'; '.join(features.blank_notes)}")
         self.notes += features.blank_notes
         self._set(features=tuple(features.kept), n_features=len(features.shift))
         if self.recipe.scale != "none":
@@ -115,7 +122,7 @@ class _Learner:
 
     def learn_matrix(self, matrix: StoredMatrix) -> None:
         options = self.options
-        for key in ("features", "ignore", "categorical", "text"):
+        for key in ("features", "ignore", "categorical", "words", "text"):
             if getattr(options, key) not in (None, ()):
                 raise InputError(f"data.{key} is for tables, and {matrix.name} is a plain matrix")
         if options.weight is not None and matrix.weight is None:

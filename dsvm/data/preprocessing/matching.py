@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from dsvm.data.columns import ColumnKey, Schema, listing
-from dsvm.data.preprocessing.recipe import Feature, Recipe
+from dsvm.data.preprocessing.kinds import Feature
+from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.data.store.tables import StoredTable
 from dsvm.errors import InputError
 
@@ -31,6 +32,12 @@ def schema_for(recipe: Recipe, table: StoredTable) -> Schema:
     if schema.explicit == recipe.columns:
         return schema
     return Schema(tuple(_names_with_blank_end(recipe, table)), header=False)
+
+
+def require_inputs(schema: Schema, names: Sequence[str], features: Sequence[Feature], where: str) -> list[int]:
+    """The positions of a model's columns. Only those that held lists in training may hold any."""
+    with_lists = {feature.name for feature in features if feature.vector is not None}
+    return schema.require_values(names, where, "a feature of the model", with_lists)
 
 
 def _names_with_blank_end(recipe: Recipe, table: StoredTable) -> Sequence[str]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from dsvm.data.formats.keys import Reading
+from dsvm.data.preprocessing.kinds import STRICT, Feature
 from dsvm.errors import InputError
 
 VERSION = 1
@@ -15,27 +16,12 @@ LearningTask: TypeAlias = Literal["classification", "regression", "unsupervised"
 ScaleKind: TypeAlias = Literal["none", "standard", "minmax"]
 LIBSVM = "libsvm"  # the `origin` of a model that LIBSVM trained
 _Key = Annotated[int, Field(ge=0, le=2**63)]
-_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
-
-
-class Feature(BaseModel):
-    """One input column: numbers, or with `categories` one-hot."""
-
-    model_config = _STRICT
-
-    name: str
-    mean: float | None = None  # what an empty cell takes; None refuses one
-    categories: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-
-    @property
-    def width(self) -> int:
-        return 1 if self.categories is None else len(self.categories)
 
 
 class Recipe(BaseModel):
     """A field that an earlier dsvm did not write has the default that means what it did."""
 
-    model_config = _STRICT
+    model_config = STRICT
 
     version: Literal[1] = 1
     task: LearningTask
@@ -88,8 +74,6 @@ class Recipe(BaseModel):
             raise ValueError("it names unknown columns")
         if len(self.serials) not in (0, self.n_features):
             raise ValueError("the serial numbers do not fit the features")
-        if any(len(set(f.categories)) < len(f.categories) for f in self.features if f.categories):
-            raise ValueError("a category is listed twice")
         return self
 
     @staticmethod
@@ -126,8 +110,7 @@ class Recipe(BaseModel):
         """One for each encoded column, such as `age` or `job=farmer`; None for a matrix."""
         if not self.features:
             return None
-        groups = ([f.name] if f.categories is None else [f"{f.name}={c}" for c in f.categories] for f in self.features)
-        return [name for group in groups for name in group]
+        return [name for feature in self.features for name in feature.encoded_names]
 
     @property
     def takes_wider_rows(self) -> bool:

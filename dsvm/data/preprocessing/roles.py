@@ -17,6 +17,7 @@ class Roles:
     columns: tuple[str, ...]  # the explicit ones, and any other that has a role
     features: list[str]
     categorical: list[str]
+    words: list[str]
     target: str | None
     weight: str | None
     text: str | None
@@ -40,20 +41,27 @@ def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], fau
     weight = named("weight", options.weight)
     text = named("text", options.text)
     categorical = named("categorical", *options.categorical)
+    words = named("words", *options.words)
     features = named("features", *options.features or ())
     ignored = named("ignore", *options.ignore)
     unknown.raise_any()
+    features += [name for name in words if name not in features]
     twice = [name for name, count in Counter(features + text + weight + target).items() if count > 1]
     if twice:
-        raise InputError(f"column {twice[0]!r} is named twice among data.target, weight, features and text")
+        raise InputError(f"column {twice[0]!r} is named twice among data.target, weight, features, words and text")
 
     if options.features is None and not text:
         others = {*target, *weight, *ignored}
-        features = [name for name in dict.fromkeys([*schema.explicit, *categorical]) if name not in others]
-        left_out = _row_numbers(table, [name for name in features if name not in categorical], options, notes, faults)
+        features = [name for name in dict.fromkeys([*schema.explicit, *categorical, *words]) if name not in others]
+        unlisted = [name for name in features if name not in categorical + words]
+        left_out = _row_numbers(table, unlisted, options, notes, faults)
+        if options.on_unusable == "ignore":
+            unreadable = [name for name in unlisted if name in schema.unreadable]
+            notes += [f"{name}: left out, since it holds {schema.unreadable[name]}" for name in unreadable]
+            left_out.update(unreadable)
         features = [name for name in features if name not in left_out]
     for name in features:
-        if name in schema.unreadable:
+        if name in schema.unreadable or (name in schema.lists and name in categorical + words):
             with faults.noting(name):
                 schema.require_values([name], table.name, "a feature")
     features = [name for name in features if name not in faults.by_column]
@@ -63,7 +71,7 @@ def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], fau
 
     used = {*schema.explicit, *features, *target, *weight, *text}
     columns = tuple(name for name in schema.names if name in used)
-    return Roles(columns, features, categorical, _only(target), _only(weight), _only(text))
+    return Roles(columns, features, categorical, words, _only(target), _only(weight), _only(text))
 
 
 def _only(names: list[str]) -> str | None:
@@ -91,7 +99,12 @@ def _row_numbers(
         elif is_saved_index(name, numbers):
             notes.append(f"{name}: left out, since it is a saved index")
             indices.add(name)
-        elif is_running(numbers, table.n_rows):
+        elif not is_running(numbers, table.n_rows):
+            continue
+        elif options.on_unusable == "ignore":
+            notes.append(f"{name}: left out, since its running integers look like an identifier")
+            indices.add(name)
+        else:
             message = (
                 f"{table.name}, column {name!r}: its running integers look like an identifier, which can leak the "
                 "target. List the column in data.ignore to leave it out, or in data.features to use it"

@@ -12,9 +12,9 @@ from dsvm.data.blocks import Block, Matrix
 from dsvm.data.cells import Cells, spelt
 from dsvm.data.columns import Faults, listing
 from dsvm.data.dataset import Dataset
-from dsvm.data.preprocessing.encoding import DENSE_WIDTH, Place, encode, numbers_of
+from dsvm.data.preprocessing.encoding import DENSE_WIDTH, Place, encode, n_entries, numbers_of
 from dsvm.data.preprocessing.holdout import Strata, chosen
-from dsvm.data.preprocessing.matching import positional_features, schema_for
+from dsvm.data.preprocessing.matching import positional_features, require_inputs, schema_for
 from dsvm.data.preprocessing.precomputed import kernel_values
 from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.data.preprocessing.scaling import scaled
@@ -28,6 +28,7 @@ Subset: TypeAlias = Literal["train", "test", "labelled", "all"]
 Raw = TypeVar("Raw")  # the features of some rows before encoding and scaling: a Matrix, or a table's list of Cells
 
 ENCODING_BYTES = 24  # held for each cell of a table while it is encoded
+TERMS_PER_TEXT = 50  # a guess
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ class TableSource(RecipeSource[list[Cells]]):
             target = recipe.target
         self.features = recipe.features if recipe.columns else positional_features(recipe, schema, target, table.name)
         inputs = recipe.inputs or [feature.name for feature in self.features]
-        self.positions = schema.require_values(inputs, table.name, "a feature of the model")
+        self.positions = require_inputs(schema, inputs, self.features, table.name)
 
         self.extras: dict[str, int] = {}  # the positions of the target and the weight, where they are needed
         if self.is_supervised:
@@ -192,7 +193,8 @@ class TableSource(RecipeSource[list[Cells]]):
         is_complete = np.ones(span.stop - span.start, bool)
         if is_dropping:
             for feature, cells in zip(self.features, X, strict=False):
-                is_complete &= ~cells.without(self.recipe.missing, numeric=feature.categories is None).is_empty
+                if feature.kind != "words":  # no text is a text
+                    is_complete &= ~cells.without(self.recipe.missing, numeric=feature.kind != "category").is_empty
         return _Stored(X, extras.get("target"), extras.get("weight"), is_complete)
 
     def _take(self, X: list[Cells], keep: np.ndarray) -> list[Cells]:
@@ -203,14 +205,15 @@ class TableSource(RecipeSource[list[Cells]]):
 
     def _encoding_bytes(self) -> int:
         dense_width = self.n_features if self.n_features <= DENSE_WIDTH else 0
-        return ENCODING_BYTES * len(self.features) + NUMBER_BYTES * dense_width
+        n_values = sum(n_entries(feature) or TERMS_PER_TEXT for feature in self.features)
+        return ENCODING_BYTES * n_values + NUMBER_BYTES * dense_width
 
 
 class MatrixSource(RecipeSource[Matrix]):
     def __init__(self, recipe: Recipe, dataset: Dataset, matrix: StoredMatrix, subset: Subset) -> None:
         super().__init__(recipe, dataset, subset)
         self.matrix = matrix
-        if recipe.text is not None or any(feature.categories for feature in recipe.features):
+        if recipe.text is not None or any(feature.kind != "number" for feature in recipe.features):
             raise InputError(f"{matrix.name} is a matrix, but the model takes a table of: {listing(recipe.inputs)}")
         if self.is_supervised and matrix.y is None:
             raise InputError(

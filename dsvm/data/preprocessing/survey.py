@@ -8,7 +8,7 @@ import numpy as np
 from dsvm.data.columns import Faults
 from dsvm.data.dataset import Dataset
 from dsvm.data.preprocessing.categories import UNSEEN, slots_of
-from dsvm.data.preprocessing.encoding import numbers_of
+from dsvm.data.preprocessing.encoding import measured
 from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.data.preprocessing.sources import TableSource, source_of
 
@@ -39,10 +39,12 @@ def survey(recipe: Recipe, dataset: Dataset) -> Survey:
     faults = Faults()
     for rows in source.scan():
         for feature, cells in zip(source.features, rows.X, strict=False):
+            if feature.kind == "words" or feature.has_rest:
+                continue
             if feature.categories is not None:
                 unseen[feature.name] += int((slots_of(cells, feature.categories, missing) == UNSEEN).sum())
                 continue
             with faults.noting(feature.name):
-                imputed[feature.name] += int(np.isnan(numbers_of(cells, feature.name, missing, rows.place)).sum())
+                imputed[feature.name] += int(np.isnan(measured(feature, cells, missing, rows.place)).any(axis=1).sum())
     faults.raise_any()
     return Survey(+unseen, +imputed)

@@ -64,7 +64,7 @@ def label_kind(recipe: Recipe, parts: Iterable[RawTargets]) -> LabelKind:
     if len(counts) > MAX_CATEGORIES:
         return LabelKind(is_text=True)
     classes, remarks = merge_spellings(counts)
-    return LabelKind(is_text=True, classes=classes, remarks=tuple(remarks))
+    return LabelKind(is_text=True, classes=tuple(classes), remarks=tuple(remarks))
 
 
 def targets_of(recipe: Recipe, raw: RawTargets, place: Place) -> Targets:

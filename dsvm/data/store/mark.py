@@ -29,6 +29,7 @@ class Mark(BaseModel):
     implicit: int | None = None
     row_labels: int | None = None
     unreadable: dict[str, str] | None = None
+    lists: dict[str, int] | None = None
 
     def with_schema(self, schema: Schema) -> "Mark":
         fields = {
@@ -37,6 +38,7 @@ class Mark(BaseModel):
             "implicit": schema.n_implicit,
             "row_labels": schema.n_row_labels,
             "unreadable": dict(schema.unreadable),
+            "lists": dict(schema.lists) or None,
         }
         return self.model_copy(update=fields)
 
@@ -47,7 +49,9 @@ class Mark(BaseModel):
         if n_row_labels is None:
             is_first_unnamed = self.columns[0] == default_name(0) and default_name(1) not in self.columns
             n_row_labels = 1 if self.header and is_first_unnamed else 0
-        return Schema(self.columns, self.header, self.implicit or 0, n_row_labels, self.unreadable or {})
+        return Schema(
+            self.columns, self.header, self.implicit or 0, n_row_labels, self.unreadable or {}, self.lists or {}
+        )
 
 
 def open_group(location: Location, mode: Literal["r", "w"] = "r") -> zarr.Group:

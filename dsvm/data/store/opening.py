@@ -84,8 +84,8 @@ def _ours(group: zarr.Group, mark: Mark, location: Location, name: str) -> Store
     parts = {key: Chunked(_member(group, key, location)) for key in mark.arrays}
     try:
         if mark.kind == "table":
-            text = {int(key.removeprefix("text")): part for key, part in parts.items() if key != "numbers"}
-            return StoredTable(name, mark.table_schema(), parts["numbers"], text)
+            text = _by_position(parts, "text")
+            return StoredTable(name, mark.table_schema(), parts["numbers"], text, _by_position(parts, "list"))
         X: StoredDense | StoredSparse
         if mark.kind == "sparse":
             X = StoredSparse(parts["data"], parts["indices"], parts["indptr"], mark.shape)
@@ -94,6 +94,10 @@ def _ours(group: zarr.Group, mark: Mark, location: Location, name: str) -> Store
     except (KeyError, ValueError) as error:
         raise InputError(f"{location}/zarr.json is damaged: {error}") from None
     return StoredMatrix(name, X, parts.get("y"), parts.get("weight"), mark.classes, mark.lowest_index)
+
+
+def _by_position(parts: dict[str, Chunked], prefix: str) -> dict[int, Chunked]:
+    return {int(key.removeprefix(prefix)): part for key, part in parts.items() if key.startswith(prefix)}
 
 
 def is_intact(location: Location) -> bool:

@@ -18,6 +18,7 @@ class StoredTable:
     schema: Schema
     numbers: Chunked
     text: dict[int, Chunked]  # of the columns that have any, by position
+    lists: dict[int, Chunked]  # likewise
 
     @property
     def n_rows(self) -> int:
@@ -25,16 +26,19 @@ class StoredTable:
 
     @property
     def arrays(self) -> list[Chunked]:
-        return [self.numbers, *self.text.values()]
+        return [self.numbers, *self.text.values(), *self.lists.values()]
 
     def spans(self, max_bytes: int, row_bytes: int = 0) -> list[Span]:
         """`row_bytes` is what the reader will add to each row."""
         row_bytes += NUMBER_BYTES * len(self.schema.names) + TEXT_BYTES * len(self.text)
+        row_bytes += NUMBER_BYTES * sum(self.schema.lists.values())
         return even_spans(self.n_rows, max_bytes // row_bytes, self.numbers.chunk_shape[0])
 
     def read(self, span: Span, positions: Sequence[int]) -> list[Cells]:
         rows = slice(*span)
         numbers = self.numbers[rows].T
-        return [
-            Cells(numbers[i].copy(), self.text[i][rows].astype(object) if i in self.text else None) for i in positions
-        ]
+        columns = []
+        for i in positions:
+            text = self.text[i][rows].astype(object) if i in self.text else None
+            columns.append(Cells(numbers[i].copy(), text, self.lists[i][rows] if i in self.lists else None))
+        return columns

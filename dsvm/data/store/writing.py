@@ -83,6 +83,7 @@ class _StoreWriter:
         self.n_rows = self.width = self.n_entries = 0
         self.lowest_index: Literal[0, 1] = 1
         self.arrays: dict[str, ArrayWriter] = {}
+        self.blanks: dict[str, np.ndarray] = {}  # one empty cell of each array of text or lists
         self.classes: dict[str, int] = {}
 
     def _append(self, name: str, values: np.ndarray, chunk_rows: int | None = None) -> None:
@@ -124,14 +125,24 @@ class _StoreWriter:
         step = max(min(CHUNK_BYTES // (NUMBER_BYTES * self.width), MOST_TABLE_CHUNK_ROWS), 1)
         self._append("numbers", np.column_stack([cells.numbers for cells in columns]), step)
         for position, cells in enumerate(columns):
-            name = f"text{position}"
-            if name not in self.arrays:
-                if cells.text is None:
-                    continue
-                for start in range(0, self.n_rows, step):  # the column's first word comes late
-                    self._append(name, np.full(min(step, self.n_rows - start), "", object), step)
-            self._append(name, np.full(count, "", object) if cells.text is None else cells.text, step)
+            self._add_optional(f"text{position}", cells.text, count, step)
+            self._add_optional(f"list{position}", cells.lists, count, step)
         self.n_rows += count
+
+    def _add_optional(self, name: str, values: np.ndarray | None, count: int, most_chunk_rows: int) -> None:
+        """Text or lists. Their array is made when the first ones come, and is blank wherever they are absent."""
+        if name not in self.blanks:
+            if values is None:
+                return
+            step = min(most_chunk_rows, max(CHUNK_BYTES // values[:1].nbytes, 1))
+            self.blanks[name] = np.full_like(values[:1], "" if values.dtype == object else np.nan)
+            self.arrays[name] = ArrayWriter(self.group, name, step)
+            for start in range(0, self.n_rows, step):
+                self.arrays[name].append(self.blanks[name].repeat(min(step, self.n_rows - start), axis=0))
+        blank = self.blanks[name]
+        if values is None or values.shape[1:] != blank.shape[1:]:  # lists of another length make a column unreadable
+            values = blank.repeat(count, axis=0)
+        self.arrays[name].append(values)
 
     def finish(self, findings: Findings) -> Mark:
         for array in self.arrays.values():
