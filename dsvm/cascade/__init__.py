@@ -1,5 +1,7 @@
 """The algorithm. These names are the one door into it: the layers above import nothing else from here or below."""
 
+from dsvm.cascade.pairs.driver import Calibration
+from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.session import Run, Session, Settings, open_session
 from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import Guess, guessed
@@ -7,6 +9,7 @@ from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import KernelScale, Summary, certificate_of
 from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import labels_of
+from dsvm.partitions.positions import distinct
 from dsvm.partitions.statistics import Tally
 from dsvm.runtime.choice import ClientChoice, find_client, open_executor
 from dsvm.runtime.executor import Executor
@@ -14,11 +17,13 @@ from dsvm.runtime.log import Status
 from dsvm.runtime.tasks import Ref, task
 
 __all__ = [
+    "Calibration",
     "ClientChoice",
     "Executor",
     "Guess",
     "KernelScale",
     "Limits",
+    "PairSolution",
     "Ref",
     "Run",
     "Session",
@@ -29,6 +34,7 @@ __all__ = [
     "Tally",
     "task",
     "certificate_of",
+    "distinct",
     "find_client",
     "guessed",
     "labels_of",

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from dsvm.cascade import loop
 from dsvm.cascade.backends import Backends
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
+from dsvm.cascade.pairs.driver import Calibration, Tiling
+from dsvm.cascade.pairs.outcome import PairSolution
+from dsvm.cascade.pairs.tasks import Job
 from dsvm.cascade.products import held_out_product, product
 from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import NO_GUESS, Guess
@@ -27,12 +31,15 @@ from dsvm.partitions.division import divide
 from dsvm.partitions.reading import Input, read
 from dsvm.partitions.statistics import LARGEST_VALUE, Tally
 from dsvm.partitions.workspace import Workspace
+from dsvm.planner.pairs import goes_by_pairs, plan_pairs
 from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
 from dsvm.planner.plan import Plan, ProblemFacts, plan_solve
 from dsvm.runtime.choice import ClientChoice, open_executor
 from dsvm.runtime.executor import Executor
+from dsvm.runtime.local import NestedExecutor
 from dsvm.runtime.log import RunLog, Status, TreeNode
 from dsvm.runtime.tasks import Ref, Timing, task
+from dsvm.solver.class_pairs import ClassPairs
 from dsvm.solver.problem import Problem
 from dsvm.threads import Team
 
@@ -125,8 +132,43 @@ class Session:
 
     def solve(
         self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
-    ) -> Solution:
+    ) -> Solution | PairSolution:
         """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
+        if not self.goes_by_pairs(problems):
+            return self.solve_together(kernel, list(problems), limits, guesses)
+        solution = self._tiling(kernel, problems, limits).solve(guesses, self._checkpoint(kernel, problems))
+        self.checkpoints.is_converged &= solution.certificate.converged
+        return solution
+
+    def goes_by_pairs(self, problems: Sequence[Problem]) -> TypeGuard[ClassPairs]:
+        """Whether these are the pairs of so many classes that each is best solved on its own."""
+        if not isinstance(problems, ClassPairs):
+            return False
+        counts = self.statistics.tally.counts.tolist()
+        names_partitions = self.settings.partitions is not None
+        return goes_by_pairs(counts, self._partitions.stored_row_bytes, self._executor.machines, names_partitions)
+
+    def calibrate_pairs(
+        self, kernel: Kernel, problems: ClassPairs, limits: Limits, held_out: Sequence[np.ndarray]
+    ) -> Calibration:
+        """Platt's sigmoids, from folds that go by pairs and the marks on their test rows."""
+        return self._tiling(kernel, problems, limits, held_out).calibrate()
+
+    def _tiling(
+        self, kernel: Kernel, problems: ClassPairs, limits: Limits, held_out: Sequence[np.ndarray] = ()
+    ) -> Tiling:
+        machines = self._executor.machines
+        backend = self._backends.for_problems(kernel, problems[:1], self._partitions)
+        whole = self._plan_for(backend, ProblemFacts(fits_float32=False, has_bounds=False))
+        plan = plan_pairs(self.statistics.tally.counts.tolist(), self._partitions.stored_row_bytes, machines)
+        open_cascade = partial(_nested, self._backends, kernel, machines.task_bytes, whole.node_cache_bytes)
+        job = Job(problems, backend, self._backends.scale(backend), plan.small_rows, open_cascade, held_out)
+        return Tiling(job, plan.firsts, self._partitions, limits, self.log)
+
+    def solve_together(
+        self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
+    ) -> Solution:
+        """As `solve`, in one cascade whatever the problems."""
         backend = self._backends.for_problems(kernel, problems, self._partitions)
         plan = self._plan_for(backend, self._backends.facts(backend, problems))
         checkpoint = self._checkpoint(kernel, problems)
@@ -237,6 +279,17 @@ class Session:
         checkpoint = Checkpoint(self._work.location, self._input.fingerprint, kernel, problems)
         self.checkpoints.locations.append(checkpoint.location)
         return checkpoint
+
+
+def _nested(backends: Backends, kernel: Kernel, task_bytes: float, cache_bytes: float, rows: Block) -> Session:
+    """Inside a task, on the rows of two classes. It sees the kernel as the whole data set's `backends` do."""
+    executor = NestedExecutor(task_bytes)
+    log = RunLog()
+    counted = read(executor, rows, True, False, log)
+    session = Session(executor, counted, True, Workspace(None, ExitStack()), log, Settings(cache_bytes=cache_bytes))
+    session._backends = backends
+    session.partition(kernel, copies=1)
+    return session
 
 
 @contextmanager

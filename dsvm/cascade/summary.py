@@ -38,7 +38,7 @@ class Summary(NamedTuple):
         """`error` bounds each gradient's rounding error. Only the duality gap depends on the `intercepts`."""
         totals = np.zeros((GROUPS, TOTALS))
         extremes = v.extremes()
-        _add_up(v, intercepts, totals)
+        add_up(v, intercepts, totals)
         if error is None:
             return cls(extremes, extremes, extremes, totals)
         totals[0, FREE_ERROR] = error[v.is_free()].sum()
@@ -114,9 +114,7 @@ class Summary(NamedTuple):
         return planner.tolerance(tol, self._size(scale))
 
     def resolved_gap(self, scale: KernelScale) -> float:
-        """The gap, or what float64 can tell of it where large terms cancel: in Kβ, or in a model's w·x + b."""
-        cancelling = max(self._size(scale), math.sqrt(max(self.norm, 0)) * scale.offset)
-        return max(self.gap, planner.FLOAT64_NOISE * cancelling)
+        return planner.resolved_gap(self.gap, self._size(scale), self.norm, scale.offset)
 
     def is_optimal(self, tol: float, scale: KernelScale) -> bool:
         return self.resolved_gap(scale) <= self.tolerance(tol, scale)
@@ -126,17 +124,23 @@ class Summary(NamedTuple):
         return math.sqrt(self._total(SQUARES)) * scale.diagonal
 
     def intercepts(self) -> np.ndarray:
-        """For each group, as in LIBSVM: the free variables' mean gradient, else the middle of what is allowed."""
-        intercepts = np.zeros(GROUPS)
-        for group, ((up, down), totals) in enumerate(zip(self.extremes.tolist(), self.totals.tolist(), strict=True)):
-            ends = [end for end in (up, -down) if math.isfinite(end)]
-            intercepts[group] = totals[FREE_GRADIENT] / totals[FREE] if totals[FREE] else sum(ends) / max(len(ends), 1)
-        return intercepts
+        """For each group."""
+        groups = zip(self.extremes.tolist(), self.totals.tolist(), strict=True)
+        return np.array([intercept(up, down, totals[FREE], totals[FREE_GRADIENT]) for (up, down), totals in groups])
 
     def is_feasible(self, formulation: Formulation) -> bool:
         groups = zip(self.totals.tolist(), formulation.sums(), strict=False)
         has_sums = all(abs(totals[SUM] - wanted) <= planner.FEASIBLE * totals[MASS] for totals, wanted in groups)
         return has_sums and not self._total(OUTSIDE)
+
+
+def intercept(up: float, down: float, n_free: float, free_gradient: float) -> float:
+    """As in LIBSVM: the free variables' mean gradient, else the middle of what a group's extremes allow."""
+    if n_free:
+        return free_gradient / n_free
+    if math.isfinite(up):
+        return (up - down) / 2 if math.isfinite(down) else up
+    return -down if math.isfinite(down) else 0.0
 
 
 def certificate_of(
@@ -147,16 +151,20 @@ def certificate_of(
     is_feasible = all(map(Summary.is_feasible, summaries, formulations))
     dual = sum(summary.objective for summary in summaries)
     duality_gap = sum(summary.duality_gap for summary in summaries)
+    gap = max(summary.resolved_gap(scale) for summary in summaries)
+    return certificate_from_totals(is_optimal and is_feasible, gap, dual, duality_gap, definite)
+
+
+def certificate_from_totals(
+    converged: bool, gap: float, dual: float, duality_gap: float, definite: bool
+) -> Certificate:
     primal = dual + duality_gap
     relative = duality_gap / abs(primal) if primal else 0.0
-    gap = max(summary.resolved_gap(scale) for summary in summaries)
-    return Certificate(
-        is_optimal and is_feasible, gap, dual, relative if definite and math.isfinite(relative) else None
-    )
+    return Certificate(converged, gap, dual, relative if definite and math.isfinite(relative) else None)
 
 
 @bare
-def _add_up(v: Variables, intercepts: np.ndarray, out: np.ndarray) -> None:
+def add_up(v: Variables, intercepts: np.ndarray, out: np.ndarray) -> None:
     """SLACK is primal - dual: what each variable gains by its best move, with its group's sum at its intercept."""
     for i in range(len(v.beta)):
         beta, group, low, high = v.beta[i], v.group[i], v.low[i], v.high[i]

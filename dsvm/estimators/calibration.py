@@ -1,20 +1,14 @@
 """Platt scaling: a sigmoid for each pair of classes, fitted to decision values of held-out rows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dsvm.cascade import Session
 from dsvm.data.blocks import Block
 from dsvm.estimators.folds import Folds, Marks
-from dsvm.model.pairwise import fit_sigmoid, pairs
+from dsvm.model.pairwise import pairs
+from dsvm.model.platt import fit_sigmoids
 
 CALIBRATION_FOLDS = 5  # as in LIBSVM
-
-
-class Calibration(NamedTuple):
-    sigmoids: np.ndarray  # [pair, (A, B)]
-    stop: str  # why a fold ended early, if one did
 
 
 def random_folds(session: Session, random: np.random.RandomState, within: Marks | None) -> Folds:
@@ -28,7 +22,7 @@ def random_folds(session: Session, random: np.random.RandomState, within: Marks 
     return Folds.of(session, [marks & within for marks in train], [marks & within for marks in test])
 
 
-def fit_sigmoids(held_out: Block, n_classes: int) -> np.ndarray:
+def sigmoids_of(held_out: Block, n_classes: int) -> np.ndarray:
     """`held_out` has decision values for X, and class numbers for y."""
     y = np.asarray(held_out.y)
     weight = np.asarray(held_out.weight)
@@ -36,5 +30,5 @@ def fit_sigmoids(held_out: Block, n_classes: int) -> np.ndarray:
     sigmoids = []
     for pair, (first, second) in enumerate(pairs(n_classes)):
         rows = np.concatenate([members[first], members[second]])
-        sigmoids.append(fit_sigmoid(held_out.X[rows, pair], y[rows] == first, weight[rows]))
-    return np.array(sigmoids)
+        sigmoids.append(fit_sigmoids(held_out.X[rows, pair], y[rows] == first, weight[rows], np.array([0, len(rows)])))
+    return np.concatenate(sigmoids)

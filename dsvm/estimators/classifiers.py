@@ -2,9 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,34 +12,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from dsvm.cascade import Guess, Session, Solution, Tally
+from dsvm.cascade import Calibration, Guess, Session, Tally
 from dsvm.data.blocks import Block
 from dsvm.errors import InputError
-from dsvm.estimators.calibration import CALIBRATION_FOLDS, Calibration, fit_sigmoids, random_folds
+from dsvm.estimators.calibration import CALIBRATION_FOLDS, random_folds, sigmoids_of
 from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy
 from dsvm.estimators.folds import Marks
 from dsvm.estimators.hard_margin import solve_hard_margin
 from dsvm.estimators.inputs import in_memory
 from dsvm.estimators.parameters import Seed
-from dsvm.estimators.solutions import STOP_REASONS, guesses_of
+from dsvm.estimators.solutions import STOP_REASONS, Solved, guesses_of
 from dsvm.estimators.svm import SVM
 from dsvm.estimators.training import warn_unconverged
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Model
-from dsvm.model.pairwise import pairs
-from dsvm.solver.problem import CSvc, Formulation, NuSvc, Problem
+from dsvm.solver.class_pairs import ClassPairs, Side, pair_formulation
+from dsvm.solver.problem import Problem
 
 MOST_CLASSES_SHOWN = 20
 NU_ROUNDING = 1e-12  # relative: a ν computed as the largest feasible one must pass
 NU_DIGITS = 1e6  # the largest feasible ν is shown rounded down to six decimals, so that it can be copied
-
-
-class Side(NamedTuple):
-    """One class of a pair."""
-
-    number: int
-    class_weight: float
-    total: float  # its sample weights, times its class weight
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -78,8 +70,13 @@ class Classifier(ClassifierMixin, SVM):
             weights[classes.searchsorted(tally.classes)] = tally.counts.sum() / (len(tally.classes) * tally.counts)
         return weights
 
-    def _pair(self, first: Side, second: Side) -> Formulation:
-        raise NotImplementedError
+    @property
+    def _nu(self) -> float | None:
+        return None
+
+    def _bound(self, class_weight: float) -> float:
+        """On the multiplier of a row of weight 1."""
+        return class_weight
 
     def _check_totals(self, totals: Sequence[float]) -> None:
         """Refuse parameters that the totals of the classes that are present make infeasible."""
@@ -89,20 +86,20 @@ class Classifier(ClassifierMixin, SVM):
         weights = self._class_weights(tally, classes)
         totals = np.zeros(len(classes))
         totals[classes.searchsorted(tally.classes)] = tally.weights
-        return list(map(Side, range(len(classes)), weights.tolist(), (totals * weights).tolist()))
+        return list(map(Side, map(self._bound, weights.tolist()), (totals * weights).tolist()))
 
-    def _pair_problems(self, sides: Sequence[Side]) -> list[Problem]:
+    def _pair_problems(self, sides: Sequence[Side]) -> Sequence[Problem]:
         if len(sides) == 2:
-            return [Problem(self._pair(*sides), (0,))]
-        return [Problem(self._pair(sides[i], sides[j]), (i, j)) for i, j in pairs(len(sides))]
+            return [Problem(pair_formulation(0, sides[0], sides[1], self._nu))]
+        return ClassPairs([sides], self._nu)
 
-    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> Sequence[Problem]:
         sides = self._sides(tally, classes)
         present = np.asarray(classes).searchsorted(tally.classes).tolist()
         self._check_totals([sides[number].total for number in present])
         return self._pair_problems(sides)
 
-    def _calibration_problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
+    def _calibration_problems(self, tally: Tally, classes: np.ndarray | None) -> Sequence[Problem]:
         """Unchecked, since a random fold may make a feasible ν infeasible."""
         return self._pair_problems(self._sides(tally, classes))
 
@@ -111,7 +108,7 @@ class Classifier(ClassifierMixin, SVM):
         model.class_weight = self._class_weights(session.statistics.tally, np.asarray(model.classes))
         if self._calibrates:
             with session.log.aside("calibrating"):
-                calibration = self._calibrate(session, model.expansion.kernel, guesses_of(model))
+                calibration = self._calibrate(session, model.expansion.kernel, partial(guesses_of, model))
             model.sigmoids = calibration.sigmoids
             if calibration.stop and model.certificate and model.certificate.converged:
                 warn_unconverged(f"a calibration fold ended early: {STOP_REASONS[calibration.stop]}")
@@ -119,17 +116,19 @@ class Classifier(ClassifierMixin, SVM):
         return model
 
     def _calibrate(
-        self, session: Session, kernel: Kernel, guesses: list[Guess], within: Marks | None = None
+        self, session: Session, kernel: Kernel, guesses: Callable[[], list[Guess]], within: Marks | None = None
     ) -> Calibration:
-        """The folds start from the full solution's β. Each is solved to `tol`, so its held-out rows leave no trace."""
+        """The folds may start from the full solution's β. Each is solved to `tol`, so held-out rows leave no trace."""
         seed = self.random_state
         if seed is None and self.work_dir is not None:
             seed = 0  # a resumed fit needs the same folds
         folds = random_folds(session, check_random_state(seed), within)
         problems = folds.problems([self._calibration_problems] * len(folds))
-        solution = self._solve(session, kernel, problems, guesses * len(folds))
+        if session.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
+            return session.calibrate_pairs(kernel, problems, self._limits(session.log.began), folds.test)
+        solution = self._solve(session, kernel, problems, guesses() * len(folds))
         held_out = Block.join(folds.held_out(kernel, problems, solution))
-        return Calibration(fit_sigmoids(held_out, len(session.statistics.tally.classes)), solution.stop)
+        return Calibration(sigmoids_of(held_out, len(session.statistics.tally.classes)), solution.stop)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -187,15 +186,12 @@ class SVC(Classifier):
     C: float = 1.0
     type = "svc"
 
-    def _pair(self, first: Side, second: Side) -> Formulation:
-        return CSvc(first.number, self._bound(first), self._bound(second))
-
-    def _bound(self, side: Side) -> float:
-        return float(self.C * side.class_weight) if side.class_weight else 0.0  # inf x 0 would be NaN
+    def _bound(self, class_weight: float) -> float:
+        return float(self.C * class_weight) if class_weight else 0.0  # inf x 0 would be NaN
 
     def _solve(
         self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None
-    ) -> Solution:
+    ) -> Solved:
         if math.isinf(self.C):
             return solve_hard_margin(session, kernel, problems, self._limits(session.log.began))
         return super()._solve(session, kernel, problems, guesses)
@@ -214,6 +210,6 @@ class NuSVC(Classifier):
             shown = math.floor((largest + NU_ROUNDING) * NU_DIGITS) / NU_DIGITS
             raise InputError(f"specified nu is infeasible: with these class sizes the largest feasible nu is {shown:g}")
 
-    def _pair(self, first: Side, second: Side) -> Formulation:
-        mass = min(self.nu * (first.total + second.total) / 2, first.total, second.total)
-        return NuSvc(first.number, first.class_weight, second.class_weight, float(mass))
+    @property
+    def _nu(self) -> float:
+        return self.nu

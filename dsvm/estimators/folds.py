@@ -7,15 +7,16 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import Session, Solution, Tally
+from dsvm.cascade import Session, Tally
 from dsvm.data.blocks import Block
-from dsvm.estimators.solutions import DecisionFunctions
+from dsvm.estimators.solutions import DecisionFunctions, Solved
 from dsvm.kernels.kernel import Kernel
+from dsvm.solver.class_pairs import ClassPairs
 from dsvm.solver.problem import Problem
 
 Marks: TypeAlias = np.ndarray
 """A set of rows: one packed bit for each id."""
-ProblemMaker: TypeAlias = Callable[[Tally, np.ndarray | None], list[Problem]]
+ProblemMaker: TypeAlias = Callable[[Tally, np.ndarray | None], Sequence[Problem]]
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,19 @@ class Folds:
     def __len__(self) -> int:
         return len(self.train)
 
-    def problems(self, makers: Sequence[ProblemMaker]) -> list[Problem]:
+    def problems(self, makers: Sequence[ProblemMaker]) -> Sequence[Problem]:
         """From one maker for each fold; fold by fold."""
+        made = [make(tally, self.session.classes) for make, tally in zip(makers, self.tallies, strict=True)]
+        pairs = [each for each in made if isinstance(each, ClassPairs)]
+        if pairs:
+            return dataclasses.replace(pairs[0], sides=[each.sides[0] for each in pairs], folds=self.train)
         return [
             dataclasses.replace(problem, fold=fold, folds=self.train)
-            for fold, (make, tally) in enumerate(zip(makers, self.tallies, strict=True))
-            for problem in make(tally, self.session.classes)
+            for fold, problems in enumerate(made)
+            for problem in problems
         ]
 
-    def held_out(self, kernel: Kernel, problems: Sequence[Problem], solution: Solution) -> list[Block]:
+    def held_out(self, kernel: Kernel, problems: Sequence[Problem], solution: Solved) -> list[Block]:
         """Each fold's test rows, with its model's decision values for X."""
         per_fold = len(problems) // len(self)
         functions = DecisionFunctions.of(solution, problems)

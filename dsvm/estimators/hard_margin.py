@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dsvm.cascade import Guess, Limits, Session, Solution
+from dsvm.cascade import Guess, Limits, Session
 from dsvm.errors import InputError
-from dsvm.estimators.solutions import guesses_after
+from dsvm.estimators.solutions import Solved, guesses_after
 from dsvm.kernels.kernel import Kernel
 from dsvm.planner.models import HARD_MARGIN_GROWTH, HARD_MARGIN_ROUGH_TOL
+from dsvm.solver.class_pairs import ClassPairs
 from dsvm.solver.problem import CSvc, Problem
 
 RESOLUTION = 1e-4  # a margin thinner than this share of the data's radius counts as none
 
 
-def solve_hard_margin(session: Session, kernel: Kernel, problems: Sequence[Problem], limits: Limits) -> Solution:
+def solve_hard_margin(session: Session, kernel: Kernel, problems: Sequence[Problem], limits: Limits) -> Solved:
     radius = session.radius(kernel)
     C = HARD_MARGIN_GROWTH / radius**2
     tol = max(limits.tol, HARD_MARGIN_ROUGH_TOL)
     guesses: list[Guess] | None = None
     while True:
-        bounded = [_with_bound(problem, C) for problem in problems]
+        bounded = (
+            problems.bounded(C) if isinstance(problems, ClassPairs) else [_with_bound(each, C) for each in problems]
+        )
         solution = session.solve(kernel, bounded, replace(limits, tol=tol), guesses)
         limits = replace(limits, steps=limits.steps - solution.steps.sum())
         _require_margin(solution, radius)
@@ -42,10 +45,10 @@ def _with_bound(problem: Problem, C: float) -> Problem:
     return replace(problem, formulation=bounded)
 
 
-def _require_margin(solution: Solution, radius: float) -> None:
+def _require_margin(solution: Solved, radius: float) -> None:
     """Any feasible β bounds the margin's width by 2 √(βᵀKβ) / Σ|β|."""
-    for support, summary in zip(solution.support, solution.summaries, strict=True):
-        if not support.size:
+    for summary in solution.summaries:
+        if not summary.mass > 0:
             continue
         width = 2 * max(summary.norm, 0) ** 0.5 / summary.mass
         if width < RESOLUTION * radius:

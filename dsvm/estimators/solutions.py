@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import Guess, Solution
+from dsvm.cascade import Guess, PairSolution, Solution
 from dsvm.kernels.rows import Weights
 from dsvm.model.model import STATISTICS, Model
 from dsvm.solver.problem import Problem
+from dsvm.solver.variables import Variables
 
+Solved: TypeAlias = Solution | PairSolution
 STOP_REASONS = {
     "max_iter": "it reached max_iter",
     "max_time": "it reached max_time",
@@ -30,7 +32,9 @@ class DecisionFunctions:
     statistics: np.ndarray
 
     @classmethod
-    def of(cls, solution: Solution, problems: Sequence[Problem]) -> Self:
+    def of(cls, solution: Solved, problems: Sequence[Problem]) -> Self:
+        if isinstance(solution, PairSolution):
+            return cls._of_pairs(solution)
         records = []
         intercept = np.empty(len(problems))
         for q, problem in enumerate(problems):
@@ -48,6 +52,13 @@ class DecisionFunctions:
         keys = keys[order]
         W = Weights(keys >> 1, columns[order], values[order])
         return cls(W, (keys & 1).astype(np.int8), intercept, statistics)
+
+    @classmethod
+    def _of_pairs(cls, solution: PairSolution) -> Self:
+        outcomes = solution.outcomes
+        statistics = outcomes[["unit", "objective", "norm", "n_free", "n_bounded", "steps", "width"]].astype(STATISTICS)
+        W = solution.coefficients()
+        return cls(W, np.zeros(len(W.row), np.int8), outcomes["intercept"].copy(), statistics)
 
 
 def guesses_of(model: Model) -> list[Guess]:
@@ -69,9 +80,10 @@ def rescaled(guess: Guess, objective: float, norm: float, ratio: float) -> Guess
     return Guess(guess.name, guess.beta * min(max(best, 1), ratio))
 
 
-def guesses_after(solution: Solution, ratio: float) -> list[Guess]:
+def guesses_after(solution: Solved, ratio: float) -> list[Guess]:
     """Where to start when C has been multiplied by `ratio`."""
+    supports: Sequence[Variables | Guess] = solution.support
     return [
         rescaled(Guess(support.name, support.beta), summary.objective, summary.norm, ratio)
-        for support, summary in zip(solution.support, solution.summaries, strict=True)
+        for support, summary in zip(supports, solution.summaries, strict=True)
     ]

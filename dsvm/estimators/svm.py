@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dsvm.cascade import Guess, Limits, Session, Solution, Tally
+from dsvm.cascade import Guess, Limits, Session, Tally, distinct
 from dsvm.estimators.attributes import SupportVectorAttributes
 from dsvm.estimators.base import KernelMachine
 from dsvm.estimators.containers import Predicted, Rows
 from dsvm.estimators.kernel_choice import kernel_for
-from dsvm.estimators.solutions import STOP_REASONS, DecisionFunctions, guesses_of, rescaled
+from dsvm.estimators.solutions import STOP_REASONS, DecisionFunctions, Solved, guesses_of, rescaled
 from dsvm.estimators.support import collect
 from dsvm.estimators.training import warn_unconverged
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.expansion import Expansion
 from dsvm.model.model import Model, Parameters
+from dsvm.planner.models import RENUMBERED_AT_ONCE
 from dsvm.solver.problem import Problem
 
 MEGABYTE = 2**20  # LIBSVM's
@@ -49,7 +50,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
     def _cache_bytes(self) -> float | None:
         return None if self.cache_size is CACHE_SIZE_NOT_GIVEN else float(self.cache_size) * MEGABYTE
 
-    def _problems(self, tally: Tally, classes: np.ndarray | None) -> list[Problem]:
+    def _problems(self, tally: Tally, classes: np.ndarray | None) -> Sequence[Problem]:
         """For training rows with this tally. A fold's tally may lack some of the `classes`."""
         raise NotImplementedError
 
@@ -72,7 +73,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
 
     def _solve(
         self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None
-    ) -> Solution:
+    ) -> Solved:
         return session.solve(kernel, problems, self._limits(session.log.began), guesses)
 
     def _train(self, session: Session) -> Model:
@@ -84,9 +85,12 @@ class SVM(KernelMachine, SupportVectorAttributes):
             warn_unconverged(f"Solver terminated early: {STOP_REASONS[solution.stop]}; {gap}")
 
         functions = DecisionFunctions.of(solution, problems)
-        positions = np.unique(functions.W.row)
+        W = functions.W
+        positions = distinct(W.row)
         support = collect(session, positions)
-        W = functions.W._replace(row=positions.searchsorted(functions.W.row))
+        for start in range(0, len(W.row), RENUMBERED_AT_ONCE):
+            rows = W.row[start : start + RENUMBERED_AT_ONCE]
+            rows[:] = positions.searchsorted(rows)
         expansion = Expansion(kernel, session.statistics.sample.X.shape[1], support.blocks, W, functions.intercept)
         return Model(
             type=self.type,

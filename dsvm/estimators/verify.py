@@ -83,7 +83,7 @@ def verify(
         mismatch = _mismatch(model, session)
         if mismatch:
             return Verdict(Certificate(False, np.inf, np.nan, None), np.nan, [mismatch])
-        problems = estimator._problems(session.statistics.tally, model.classes)
+        problems = list(estimator._problems(session.statistics.tally, model.classes))
         scale = session.kernel_scale(model.expansion.kernel, problems)
         claim = _claim_of(sendable(replace(model, recipe=None), client), problems)
         evidence = _Evidence.join(session.map_pieces("verifying", _examine, claim))

@@ -5,12 +5,6 @@ from scipy.special import expit
 
 from dsvm.jit import bare
 
-# Platt scaling, after Lin, Lin and Weng (2007).
-NEWTON_STEPS = 100
-HALVINGS = 30  # of a step that does not lower the loss
-RIDGE = 1e-12  # keeps the Hessian regular when all values are equal
-CONVERGED = 1e-10  # the gain that a step promises, relative to the loss
-
 LEAST_PAIR_PROBABILITY = 1e-7  # as in LIBSVM
 TINY = 1e-300  # keeps a logarithm finite, and a comparison with zero true
 COUPLING_CELLS = 1 << 20  # of the rows' matrices that are solved at once
@@ -39,33 +33,6 @@ def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.nda
     votes, sums = np.zeros((2, len(values), n_classes))
     _count(np.ascontiguousarray(values), votes, sums)
     return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes
-
-
-def fit_sigmoid(values: np.ndarray, is_first: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """Platt's A and B in P(first class) = 1 / (1 + exp(A·value + B)), by Newton's method on his smoothed targets."""
-    first = weight[is_first].sum()
-    second = weight[~is_first].sum()
-    target = np.where(is_first, (first + 1) / (first + 2), 1 / (second + 2))
-    design = np.stack([values, np.ones_like(values)])
-
-    def loss(point: np.ndarray) -> float:
-        z = point[0] * values + point[1]
-        return float((weight * (np.logaddexp(0, z) - (1 - target) * z)).sum())
-
-    point = np.array([0.0, np.log((second + 1) / (first + 1))])
-    for _ in range(NEWTON_STEPS):
-        before = loss(point)
-        p = expit(-point[0] * values - point[1])
-        gradient = np.einsum("ki,i->k", design, weight * (target - p))
-        hessian = np.einsum("ki,li->kl", design * (weight * p * (1 - p)), design) + RIDGE * np.eye(2)
-        step = np.linalg.lstsq(hessian, gradient)[0]
-        if step @ gradient < CONVERGED * before + TINY:
-            break
-        length = next((t for t in 0.5 ** np.arange(HALVINGS) if loss(point - t * step) < before), None)
-        if length is None:
-            break
-        point = point - length * step
-    return float(point[0]), float(point[1])
 
 
 def probabilities(values: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:

@@ -29,6 +29,15 @@ def tolerance(tol: float, size: float) -> float:
     return max(tol * size, min(tol, LEAST_TOLERANCE)) if size < TINY else tol
 
 
+def resolved_gap(gap: float, size: float, norm: float, offset: float) -> float:
+    """The gap, or what float64 can tell of it where large terms cancel: in Kβ, or in a model's w·x + b.
+
+    `norm` is |w|², and `offset` is how far the rows lie from the origin.
+    """
+    noise = FLOAT64_NOISE * max(size, math.sqrt(max(norm, 0)) * offset)
+    return noise if noise > gap else gap
+
+
 def patience(n_rows: int) -> float:
     return PATIENT_STEPS + PATIENT_STEPS_PER_ROW * n_rows
 

@@ -7,6 +7,7 @@ MOST_HELD_DASK_BYTES = 128e6  # of a Dask collection evaluated in this process; 
 LAZY_PIECE_BYTES = 32_000_000  # large enough to hide the cost of a task, small enough for any worker
 LEARNING_PIECE_BYTES = 8_000_000  # a feature map learns on the driver, one such piece at a time
 FEATURE_GROWTH = 16  # how much larger than its input a mapped row is assumed to be
+RENUMBERED_AT_ONCE = 1 << 20  # coefficients, in place: those of many classes are the largest thing in memory
 EVALUATIONS = 3  # of a Dask collection that changes whenever a lost worker's share is recomputed
 
 HARD_MARGIN_GROWTH = 10  # of C from one solve to the next: few solves, each still close to the last

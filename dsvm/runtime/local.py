@@ -12,7 +12,7 @@ from dsvm.data.location import Location
 from dsvm.planner.machines import Machines
 from dsvm.runtime.executor import Done, Executor
 from dsvm.runtime.tasks import Ready, Ref, Task, Timing
-from dsvm.threads import Team, usable_cores
+from dsvm.threads import Team, team, usable_cores
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -73,3 +73,14 @@ class LocalExecutor(Executor):
 
     def check_paths(self, locations: Sequence[Location]) -> None:
         """Tasks see what the driver sees."""
+
+
+class NestedExecutor(LocalExecutor):
+    """Inside another executor's task, with that task's threads, memory and deadline."""
+
+    def __init__(self, task_bytes: float) -> None:
+        Executor.__init__(self, team())
+        self._machines = Machines(1, 1, task_bytes, task_bytes, is_local=True)
+
+    def set_deadline(self, deadline: float) -> None:
+        """The team is not this executor's own."""

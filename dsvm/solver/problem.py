@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from dsvm.solver.variables import Variables
+
+Numbers: TypeAlias = np.ndarray | float
 
 
 class Labels(NamedTuple):
@@ -40,9 +42,12 @@ class Formulation:
         """Σβ in each group."""
         return (0.0,)
 
-    def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
-        """From each group's intercepts: the model's unit of β, its intercept, and half the levels' difference."""
-        first, second = float(levels[0]), float(levels[len(self.sums()) - 1])
+    def scaling(self, levels: np.ndarray) -> tuple[Numbers, Numbers, Numbers]:
+        """From each group's intercepts: the model's unit of β, its intercept, and half the levels' difference.
+
+        `levels` is [group], or [group, problem] for many problems of this kind.
+        """
+        first, second = levels[0], levels[len(self.sums()) - 1]
         return 1.0, (first + second) / 2, (second - first) / 2
 
 
@@ -72,9 +77,9 @@ class NuSvc(CSvc):
     def sums(self) -> tuple[float, ...]:
         return self.mass, -self.mass
 
-    def scaling(self, levels: np.ndarray) -> tuple[float, float, float]:
+    def scaling(self, levels: np.ndarray) -> tuple[Numbers, Numbers, Numbers]:
         _, intercept, width = super().scaling(levels)
-        unit = abs(width) or 1.0
+        unit = np.where(width == 0, 1.0, np.abs(width))[()]
         return unit, intercept / unit, width
 
 

@@ -24,7 +24,7 @@ def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: i
     stride = padded(size, K.dtype)
     beta = v.beta[where]
     work = scratch("smo", WORK_ROWS * stride, K.dtype)
-    steps = _smo(K.reshape(-1), K.shape[1], stride, v, where, beta, work, tol, max_steps)
+    steps = smo_steps(K.reshape(-1), K.shape[1], stride, v, where, beta, work, tol, max_steps)
     change = beta - v.beta[where]
     moved = change.nonzero()[0]
     effect = add_rows(K, moved, change[moved], 0, size) + v.ridge[where] * change
@@ -35,7 +35,7 @@ def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: i
 
 
 @bare
-def _smo(
+def smo_steps(
     K: np.ndarray,
     pitch: int,
     stride: int,

@@ -58,13 +58,15 @@ class Variables(NamedTuple):
     def extremes(self, shift: np.ndarray | None = None) -> np.ndarray:
         """[m, -M] for each group, so that parts combine by their maximum; `shift` widens each gradient both ways."""
         out = np.full((GROUPS, 2), -np.inf)
-        _extremes(self.gradient, self.beta, self.low, self.high, self.group, _NO_SHIFT if shift is None else shift, out)
+        find_extremes(
+            self.gradient, self.beta, self.low, self.high, self.group, _NO_SHIFT if shift is None else shift, out
+        )
         return out
 
     def violations(self, extremes: np.ndarray) -> np.ndarray:
         """[by rising, by falling] x variable: how far each is beyond the opposite extreme of its group."""
         out = np.empty((2, self.size))
-        _violations(self.gradient, self.beta, self.low, self.high, self.group, extremes, out)
+        find_violations(self.gradient, self.beta, self.low, self.high, self.group, extremes, out)
         return out
 
 
@@ -98,7 +100,7 @@ def kkt_gap(extremes: np.ndarray) -> float:
 
 
 @bare
-def _extremes(
+def find_extremes(
     gradient: np.ndarray,
     beta: np.ndarray,
     low: np.ndarray,
@@ -122,7 +124,7 @@ def _extremes(
 
 
 @bare
-def _violations(
+def find_violations(
     gradient: np.ndarray,
     beta: np.ndarray,
     low: np.ndarray,

@@ -8,7 +8,7 @@ BUCKETS, BUCKET_SHIFT = 1024, 46  # a bucket is one 64th of an octave of a float
 
 
 @step
-def _choose_worst(violations: np.ndarray, count: int, counts: np.ndarray, chosen: np.ndarray) -> int:
+def choose_worst(violations: np.ndarray, count: int, counts: np.ndarray, chosen: np.ndarray) -> int:
     """Mark up to `count` more violators, the very worst among them. Near ties are spread evenly. Returns how many."""
     bits, worst = violations.view(np.int64), violations.argmax()
     if not violations[worst] > 0:
@@ -46,8 +46,8 @@ def _chosen_first(violations: np.ndarray, size: int, free: np.ndarray, order: np
     chosen, counts = np.zeros(n, np.bool_), np.empty(BUCKETS, np.int64)
     for i in free:
         chosen[i] = True
-    kept += _choose_worst(violations[0], (size - kept) // 2, counts, chosen)
-    kept += _choose_worst(violations[1], size - kept, counts, chosen)
+    kept += choose_worst(violations[0], (size - kept) // 2, counts, chosen)
+    kept += choose_worst(violations[1], size - kept, counts, chosen)
     inside, outside = 0, kept
     for i in range(n):
         order[np.uint64(inside if chosen[i] else outside)] = i

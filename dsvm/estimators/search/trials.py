@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from dsvm.cascade import Guess, Solution
+from dsvm.cascade import Guess
 from dsvm.errors import InputError
 from dsvm.estimators.classifiers import Classifier
 from dsvm.estimators.folds import Folds
@@ -18,7 +18,7 @@ from dsvm.estimators.kernel_choice import kernel_for
 from dsvm.estimators.regressors import Regressor
 from dsvm.estimators.search.candidates import chains
 from dsvm.estimators.search.scoring import Scorer, StandIn
-from dsvm.estimators.solutions import STOP_REASONS, guesses_after
+from dsvm.estimators.solutions import STOP_REASONS, Solved, guesses_after
 from dsvm.estimators.svm import SVM
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Parameters
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
 
 
 class _Solved(NamedTuple):
-    solution: Solution
+    solution: Solved
     C: float
 
 
@@ -104,9 +104,9 @@ class CrossValidation:
         factors = [(tally.y.variance / variance) ** 0.5 or 1.0 for tally in self.folds.tallies]
         return [clone(estimator).set_params(**estimator._for_target_scale(factor)) for factor in factors]
 
-    def _sigmoids(self, estimator: SVM, kernel: Kernel, solution: Solution, fold: int) -> np.ndarray:
+    def _sigmoids(self, estimator: SVM, kernel: Kernel, solution: Solved, fold: int) -> np.ndarray:
         assert isinstance(estimator, Classifier)
         per_fold = len(solution.support) // len(self.folds)
         supports = solution.support[fold * per_fold : (fold + 1) * per_fold]
         guesses = [Guess(support.name, support.beta) for support in supports]
-        return estimator._calibrate(self.folds.session, kernel, guesses, self.folds.train[fold]).sigmoids
+        return estimator._calibrate(self.folds.session, kernel, lambda: guesses, self.folds.train[fold]).sigmoids
