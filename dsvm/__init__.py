@@ -15,7 +15,7 @@ _HOMES = {
     "LeastSquaresSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
     "KernelPCA": "estimators.kernel_pca",
-    "load": "estimators.catalogue",
+    "load": "estimators.loading",
     "SearchCV": "estimators.search.cv",
     "train": "jobs.api",
     "tune": "jobs.api",

@@ -6,14 +6,16 @@ from dsvm.cli.exit_status import NOT_OPTIMAL, SUCCESS
 from dsvm.cli.progress import showing_progress
 from dsvm.cli.results import show
 from dsvm.cli.settings import new_data_of
-from dsvm.estimators.catalogue import load
+from dsvm.estimators.catalogue import estimator_of
 from dsvm.jobs.applying import model_file
 from dsvm.jobs.evaluation import verify
+from dsvm.model.file import read_model
 
 
 def run(args: Namespace) -> int:
     data = new_data_of(args)
-    estimator = load(model_file(args.model, data.options))
+    file = model_file(args.model, data.options)
+    estimator = estimator_of(read_model(file, outlives_file=True), file)
     with showing_progress(args.quiet) as progress:
         verdict = verify(estimator, data, progress)
     facts = {

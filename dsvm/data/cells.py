@@ -8,6 +8,8 @@ import numpy as np
 
 NOT_A_NUMBER = frozenset({"na", "n/a", "#n/a", "nan", "null", "none"})  # empty, in a column of numbers
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+CODE = r"^[+-]?(0\d+|\d{16,})$"  # 007, or more digits than float64 keeps
+LEAST_CODE = 1e15
 # Such as $1,200 or 5 %.
 NUMBER_LIKE = re.compile(r"^[-+\u2212($€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[-%)$€£\s]*$")
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}

@@ -20,16 +20,13 @@ from dsvm.estimators.containers import Column, Lazy, Predicted, Rows, is_lazy
 from dsvm.estimators.inputs import TrainingRows, rows_to_predict, training_input
 from dsvm.estimators.kernel_choice import Gamma, KernelParameter, kernel_for
 from dsvm.estimators.parameters import RULES, Rule, check_parameters
+from dsvm.estimators.queries import answer
 from dsvm.estimators.training import Columns, Fitted, Printer, Training
 from dsvm.estimators.workers import sendable
 from dsvm.kernels.maps import FeatureMap
-from dsvm.model.model import TASKS, Model, Parameters
-from dsvm.planner.models import predicts_on_one_thread
-from dsvm.threads import Team, usable_cores
+from dsvm.model.model import TASKS, Interpretation, Model, Parameters
 
 Listener: TypeAlias = Callable[[Status], None]
-Interpretation: TypeAlias = Callable[[Model, np.ndarray], np.ndarray]
-"""From a model's values to what a method returns, such as `Model.predict`."""
 
 CHANGEABLE = ("break_ties", "decision_function_shape")  # these take effect without another fit
 
@@ -195,11 +192,7 @@ class KernelMachine(BaseEstimator):
             from dsvm.estimators.lazy.prediction import predict_lazily
 
             return predict_lazily(self._chunk_predictor(interpret), X, interpret(model, model.no_values()))
-        rows = rows_to_predict(self, model, X)
-        if predicts_on_one_thread(rows.shape[0]):
-            return interpret(model, model.values(rows))
-        with Team(usable_cores(self.n_jobs)).working():
-            return interpret(model, model.values(rows))
+        return answer(model, interpret, X, rows_to_predict(self, model, X), self.n_jobs)
 
     def _apply_beside_labels(self, interpret: Interpretation, X: Lazy, y: Column, weight: Column) -> Block:
         """A block whose X is the results, for a score. Rows and labels are evaluated together."""

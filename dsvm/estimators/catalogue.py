@@ -1,7 +1,4 @@
-"""The estimators by `model.type`, and loading."""
-
-import os
-from typing import Any
+"""The estimators by `model.type`."""
 
 from dsvm.data.location import Location
 from dsvm.errors import InputError
@@ -10,19 +7,14 @@ from dsvm.estimators.classifiers import SVC, NuSVC
 from dsvm.estimators.kernel_pca import KernelPCA
 from dsvm.estimators.one_class import OneClassSVM
 from dsvm.estimators.regressors import SVR, HuberSVR, LeastSquaresSVR, NuSVR
-from dsvm.model.file import read_model
+from dsvm.model.model import Model
 
 _KINDS: tuple[type[KernelMachine], ...] = SVC, NuSVC, SVR, NuSVR, OneClassSVM, HuberSVR, LeastSquaresSVR, KernelPCA
 ESTIMATORS = {kind.type: kind for kind in _KINDS}
 
 
-def load(path: str | os.PathLike[str] | Location, storage_options: dict[str, Any] | None = None) -> Any:
-    """The fitted estimator in a dsvm or LIBSVM model file. Nothing in the file is run.
-
-    Only the file knows which estimator it holds, so callers get no type to narrow.
-    """
-    location = Location.of(path, storage_options)
-    model = read_model(location, outlives_file=True)
+def estimator_of(model: Model, location: Location) -> KernelMachine:
+    """For a model that was read from this file."""
     try:
         return ESTIMATORS[model.type]._of(model)
     except TypeError as error:

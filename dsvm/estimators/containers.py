@@ -38,7 +38,7 @@ class Unevaluated(NamedTuple):
 
 
 def _library_of(container: object) -> str:
-    """Tells Dask's and zarr's containers apart without importing either."""
+    """Tells the containers of Dask, zarr and pandas apart without importing those."""
     return type(container).__module__.partition(".")[0]
 
 
@@ -48,6 +48,10 @@ def is_dask(container: object) -> TypeGuard[DaskCollection]:
 
 def is_zarr(container: object) -> TypeGuard["zarr.Array"]:
     return _library_of(container) == "zarr"
+
+
+def is_frame(container: object) -> TypeGuard["pd.DataFrame"]:
+    return _library_of(container) == "pandas" and type(container).__name__ == "DataFrame"
 
 
 def is_lazy(container: object) -> TypeGuard[Lazy]:
@@ -68,17 +72,6 @@ def is_records(X: object) -> TypeGuard[Records]:
     if isinstance(X, list | tuple):
         return len(X) > 0 and isinstance(X[0], Mapping)
     return isinstance(X, Mapping) and not sparse.issparse(X)  # SciPy's DOK format is a dict
-
-
-def as_frame(records: Records) -> "pd.DataFrame":
-    """From one row as a dict, a list of such, or a dict of columns."""
-    import pandas as pd
-
-    if not isinstance(records, Mapping):
-        return pd.DataFrame([dict(record) for record in records])
-    if any(map(pd.api.types.is_list_like, records.values())):
-        return pd.DataFrame(dict(records))
-    return pd.DataFrame([dict(records)])
 
 
 def as_matrix(X: Matrix) -> Matrix:

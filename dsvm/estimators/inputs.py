@@ -13,11 +13,9 @@ from dsvm.estimators.containers import (
     FLOAT_MATRIX,
     Column,
     DaskCollection,
-    Records,
     Rows,
     Unevaluated,
     as_column,
-    as_frame,
     as_labels,
     as_matrix,
     as_text,
@@ -28,10 +26,10 @@ from dsvm.estimators.containers import (
     is_records,
     is_zarr,
 )
+from dsvm.estimators.queries import by_name, encoded_rows
 from dsvm.model.model import Model
 
 if TYPE_CHECKING:
-    import pandas as pd
     import zarr
 
 TrainingRows: TypeAlias = "Rows | Source"
@@ -123,30 +121,7 @@ def in_memory(column: Column, role: str) -> Column:
 
 def rows_to_predict(estimator: BaseEstimator, model: Model, X: Rows) -> Matrix:
     """Raw rows in memory, as `model.values` takes them."""
-    if is_plain(X, 2) and model.recipe is None and model.feature_names is None:
-        if X.shape[1] == model.n_inputs and np.isfinite(X.sum()):
-            return as_matrix(X)
-    elif is_records(X):
-        X = _records_by_name(model, X)
-    if model.recipe is not None:
-        from dsvm.data.preprocessing.in_memory import transform
-
-        return transform(model.recipe, X)
-    if model.features is not None and model.features.takes_text:
-        return as_text(X)
-    return as_matrix(validate_data(estimator, X, reset=False, **FLOAT_MATRIX))
-
-
-def _records_by_name(model: Model, records: Records) -> "pd.DataFrame":
-    """The order of a dict's keys means nothing, so the model must know its columns by name."""
-    frame = as_frame(records)
-    if model.recipe is not None and model.recipe.columns:
-        names = model.recipe.inputs
-    elif model.feature_names is not None:
-        names = model.feature_names
-    else:
-        raise InputError("this model was not fitted on a DataFrame, so it knows no column names: pass it an array")
-    missing = [name for name in names if name not in frame.columns]
-    if missing:
-        raise InputError(f"X lacks {', '.join(map(repr, missing))}, which the model needs")
-    return frame[names]
+    rows = encoded_rows(model, X)
+    if rows is not None:
+        return rows
+    return as_matrix(validate_data(estimator, by_name(model, X) if is_records(X) else X, reset=False, **FLOAT_MATRIX))

@@ -116,7 +116,7 @@ def _fitted(
     settings = load_config(config, _changes(changes))
     outcome = run_job(settings, Progress(progress), with_search=with_search, overwrite=overwrite)
 
-    from dsvm.estimators.catalogue import load
+    from dsvm.estimators.loading import load
 
     estimator = load(outcome.model_file)  # the one in memory may lean on work files, which are gone by now
     if outcome.run is not None:

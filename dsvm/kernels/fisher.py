@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap, Settings
-from dsvm.kernels.rows import Matrix
+from dsvm.kernels.matrices import Matrix
 
 SAMPLE_ROWS = 10_000
 BATCH_CELLS = 1 << 20

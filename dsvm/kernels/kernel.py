@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from dsvm.errors import InputError
-from dsvm.kernels.rows import Matrix
+from dsvm.kernels.matrices import Matrix
 
 GIVEN = "precomputed", "callable"  # kernels whose values come from the user
 

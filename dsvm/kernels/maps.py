@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from dsvm.errors import InputError
-from dsvm.kernels.rows import Matrix
+from dsvm.kernels.matrices import Matrix
 
 Settings: TypeAlias = dict[str, Any]
 """A constructor's arguments, as JSON."""

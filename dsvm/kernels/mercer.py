@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap
-from dsvm.kernels.rows import Matrix
+from dsvm.kernels.matrices import Matrix
 
 
 @dataclass(frozen=True)

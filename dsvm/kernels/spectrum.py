@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap, Settings
-from dsvm.kernels.rows import Matrix
+from dsvm.kernels.matrices import Matrix
 
 LONGEST = 256
 BATCH_CHARACTERS = 1 << 22  # in the substrings that are cut out at once

@@ -113,6 +113,7 @@ class Archived:
     folder: str
     ids: np.ndarray
     width: int
+    nbytes: int
     checksums: tuple[int, ...]
     copy: Piece | None = None  # in this process's temporary files, so that the model file may go
 

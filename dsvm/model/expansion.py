@@ -3,25 +3,27 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import sparse
 
 from dsvm.data.blocks import Block, Matrix, Piece, load, stack
 from dsvm.data.location import Location
-from dsvm.kernels.backend import Backend
-from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.locality import Sketch
-from dsvm.kernels.rows import Rows, Weights
+from dsvm.kernels.matrices import Weights
 from dsvm.model.archive import Archived
+from dsvm.model.direct import DirectSums
 from dsvm.model.spool import Carried
+from dsvm.model.vectors import Estimate, Vectors
 from dsvm.planner.certification import FEASIBLE
-from dsvm.planner.models import is_worth_pruning, prediction_batch_rows, sample_of
-from dsvm.threads import team
+from dsvm.planner.prediction import DIRECT_ROWS, is_worth_float32
+
+if TYPE_CHECKING:  # it loads the compiler, so it is imported when a product is first needed
+    from dsvm.model.products import Products
 
 SLACK = 1e-13  # all that pruning may drop from a value
+ESTIMABLE = "rbf", "poly", "sigmoid"  # the kernels whose rounding errors are known
 
 
 def _beside(X: Matrix, column: np.ndarray) -> Matrix:
@@ -37,28 +39,32 @@ class Expansion:
     blocks: Sequence[Block | Piece]
     W: Weights
     intercept: np.ndarray
+    keeps_pieces: bool = False  # in this process's memory, once they have been read
 
     def __getstate__(self) -> dict[str, object]:
-        """Without what is cached."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """Without what is cached. Another process may have less memory."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"keeps_pieces": False}
 
     @property
     def files(self) -> list[Location]:
         """The model files that a pickle of this would read its support vectors from."""
         return list({block.location for block in self.blocks if isinstance(block, Archived)})
 
+    @property
+    def archived_bytes(self) -> int:
+        return sum(block.nbytes for block in self.blocks if isinstance(block, Archived))
+
     def self_contained(self) -> Self:
         if not self.files:
             return self
         return replace(self, blocks=[Carried(block) if isinstance(block, Archived) else block for block in self.blocks])
 
+    @property
+    def _vectors(self) -> Vectors:
+        return Vectors(self.blocks, self.W, len(self.intercept))
+
     def parts(self) -> Iterator[tuple[Block, Weights]]:
-        """Each block with its own coefficients."""
-        first = 0
-        for block in map(load, self.blocks):
-            at = slice(*self.W.row.searchsorted((first, first + len(block))))
-            yield block, Weights(self.W.row[at] - first, self.W.column[at].copy(), self.W.value[at].copy())
-            first += len(block)
+        return self._vectors.parts()
 
     def vectors(self) -> Matrix:
         return stack([load(block).X for block in self.blocks]) if self.blocks else np.empty((0, self.n_features))
@@ -69,8 +75,12 @@ class Expansion:
 
         Far from the origin the terms of Σβx would cancel. With Σβ = 0 it equals Σβ(x - c), whose terms do not.
         """
+        from dsvm.kernels.choice import backend_for
+
         outputs = len(self.intercept)
-        centre = backend_for(self.kernel, self._sample(), centre_linear=True).centre if self._is_balanced() else None
+        centre = None
+        if self._is_balanced():
+            centre = backend_for(self.kernel, self._vectors.sample(), centre_linear=True).centre
         total: Matrix = sparse.csr_array((outputs, self.n_features))
         for block, W in self.parts():
             X = block.X if centre is None else block.X - centre
@@ -85,21 +95,41 @@ class Expansion:
         """The same linear function on raw rows, if its intercept was found for rows less their `centre`."""
         return self if centre is None else replace(self, intercept=self.intercept - self.normal @ centre)
 
-    def _sample(self) -> Matrix:
-        X = load(self.blocks[0]).X
-        return X[sample_of(X.shape[0])]
+    @cached_property
+    def _is_kept(self) -> bool:
+        return self.keeps_pieces or all(isinstance(block, Block) for block in self.blocks)
 
     @cached_property
-    def _backend(self) -> Backend:
-        return backend_for(self.kernel, self._sample())
+    def _products(self) -> "Products":
+        from dsvm.kernels.choice import backend_for
+        from dsvm.model.products import Products
 
-    def _prepare(self) -> Iterator[tuple[Rows, Weights]]:
-        for block, W in self.parts():
-            yield self._backend.prepare(block.X, np.arange(len(block)), np.array(block.ids), np.float64), W
+        return Products(backend_for(self.kernel, self._vectors.sample()), self._vectors, self._is_kept)
 
     @cached_property
-    def _prepared(self) -> list[tuple[Rows, Weights]] | None:
-        return list(self._prepare()) if all(isinstance(block, Block) for block in self.blocks) else None
+    def _direct(self) -> DirectSums:
+        return DirectSums(self.kernel, self.vectors(), self.W, len(self.intercept))
+
+    def _is_for_direct(self, X: Matrix) -> bool:
+        return 0 < X.shape[0] <= DIRECT_ROWS and self._is_kept and len(self.W.row) > 0
+
+    def can_estimate(self, X: Matrix) -> bool:
+        """Whether `estimate` may be called, and would cost less than the float64 product."""
+        if self.kernel.name not in ESTIMABLE or X.shape[1] != self.n_features:
+            return False
+        return self._is_for_direct(X) or is_worth_float32(X.shape[0], len(self.W.row))
+
+    def estimate(self, X: Matrix) -> Estimate | None:
+        """In NumPy for a few rows, and in float32 for more. None if that does not suit the model or the rows."""
+        estimate = self._direct(X) if self._is_for_direct(X) else self._products.estimate(X)
+        if estimate is not None:
+            np.add(estimate.values, self.intercept, out=estimate.values)
+        return estimate
+
+    def directly(self, X: Matrix) -> np.ndarray:
+        """Like a call, and for a few rows sooner. Their last bits may then differ from those in a batch."""
+        estimate = self.estimate(X) if self._is_for_direct(X) and self.can_estimate(X) else None
+        return self(X) if estimate is None else estimate.values
 
     def __call__(self, X: Matrix, pruned: bool = True) -> np.ndarray:
         """[row, output]. Columns beyond `n_features` are ones that every support vector has at zero."""
@@ -129,24 +159,4 @@ class Expansion:
         if self.kernel.name == "linear":
             out = X @ self.normal.T
             return out if isinstance(out, np.ndarray) else out.toarray()
-        return self._products(X, pruned)
-
-    def _products(self, X: Matrix, may_prune: bool) -> np.ndarray:
-        n_rows = X.shape[0]
-        n_outputs = len(self.intercept)
-        backend = self._backend
-        prepared = self._prepared
-        prunes = may_prune and backend.plan.prunes and is_worth_pruning(n_rows, len(self.W.row))
-        order = Sketch.learn(X[sample_of(n_rows)]).order(X) if prunes else np.arange(n_rows)
-        size = prediction_batch_rows(backend.plan.storage.values_per_row + n_outputs)
-        out = np.zeros((n_rows, n_outputs))
-
-        def batch(start: int) -> None:
-            rows = order[start : start + size]
-            A = backend.prepare(X, rows, rows, np.float64)
-            for B, W in prepared or self._prepare():
-                values = backend.product(A, np.arange(len(rows)), B, W, n_outputs, SLACK if prunes else 0.0)
-                out[rows if prunes else slice(start, start + size)] += values
-
-        team().map(batch, range(0, n_rows, size))
-        return out
+        return self._products(X, SLACK if pruned else 0.0)

@@ -14,7 +14,7 @@ from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.errors import InputError, RunError
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.maps import FeatureMap
-from dsvm.kernels.rows import Weights
+from dsvm.kernels.matrices import Weights
 from dsvm.model.archive import Archive, Archived, reading, require, within
 from dsvm.model.expansion import Expansion
 from dsvm.model.header import ID_LIMIT, OPTIONAL_ARRAYS, VERSION, Header, header_of
@@ -170,7 +170,7 @@ class _Reader:
             if is_held:
                 blocks.append(block)
                 continue
-            piece = Archived(self.location, folder, block.ids, width, archive.checksums(folder))
+            piece = Archived(self.location, folder, block.ids, width, matrix_bytes(block.X), archive.checksums(folder))
             if spool is not None:
                 with suppress(RunError):  # with no room for a copy, the file itself still serves
                     piece = replace(piece, copy=spool.put(block))

@@ -13,7 +13,7 @@ from dsvm.data.location import Location
 from dsvm.data.preprocessing.recipe import LIBSVM, LearningTask, Recipe
 from dsvm.errors import InputError
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.rows import Weights
+from dsvm.kernels.matrices import Weights
 from dsvm.model.archive import require
 from dsvm.model.expansion import Expansion
 from dsvm.model.libsvm import KERNELS, SETTINGS, TYPES

@@ -1,6 +1,8 @@
 """A fitted model: everything that prediction, verification and the model file need, without scikit-learn."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ from dsvm.data.blocks import Matrix
 from dsvm.errors import InputError
 from dsvm.kernels.maps import FeatureMap
 from dsvm.model import pairwise
+from dsvm.model.deciding import Boundary, deciding_values
 from dsvm.model.expansion import Expansion
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 Parameters: TypeAlias = dict[str, Any]
 """An estimator's, by name, as scikit-learn's `get_params` gives them."""
+Interpretation: TypeAlias = Callable[["Model", np.ndarray], np.ndarray]
+"""From a model's values to what a method returns, such as `Model.predict`."""
 
 TASKS = {
     "svc": "classification",
@@ -105,6 +110,10 @@ class Model(Interpreter):
     precedence: np.ndarray | None = None  # the order in which classes win tied votes, if a LIBSVM file gave one
     threshold: float = 0.0  # of two classes, the second is predicted where `decision_function` is at least this
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def task(self) -> str:
         return TASKS[self.type]
@@ -123,6 +132,35 @@ class Model(Interpreter):
         """`values` for no rows."""
         return np.empty((0, len(self.statistics)))
 
+    @cached_property
+    def columns(self) -> list[str]:
+        """The raw columns that prediction needs, if it knows them by name."""
+        return self.recipe.inputs if self.recipe is not None and self.recipe.columns else self.feature_names or []
+
+    @cached_property
+    def list_columns(self) -> frozenset[str]:
+        features = () if self.recipe is None else self.recipe.features
+        return frozenset(feature.name for feature in features if feature.kind == "list")
+
+    @cached_property
+    def encode_records(self) -> Callable[[Sequence[Mapping[str, object]]], Matrix | None]:
+        """The recipe's `RecordEncoder`."""
+        from dsvm.data.preprocessing.records import RecordEncoder
+
+        assert self.recipe is not None
+        return RecordEncoder(self.recipe)
+
+    def _mapped(self, X: Matrix) -> Matrix:
+        return X if self.features is None else self.features.transform(X)
+
     def values(self, X: Matrix) -> np.ndarray:
         """[row, output] for rows that the recipe has already encoded."""
-        return self.expansion(X if self.features is None else self.features.transform(X))
+        return self.expansion(self._mapped(X))
+
+    def apply(self, interpret: Interpretation, X: Matrix, directly: bool = False) -> np.ndarray:
+        """`interpret` on the values. Labels need float64 only near a tie; for the rest see `Expansion.directly`."""
+        X = self._mapped(X)
+        if interpret is Model.predict and (self.classes is not None or self.type == "one-class"):
+            boundary = Boundary(2 if self.classes is None else len(self.classes), -self.threshold)
+            return self.predict(deciding_values(self.expansion, X, boundary))
+        return interpret(self, self.expansion.directly(X) if directly else self.expansion(X))

@@ -1,9 +1,11 @@
 """From a decision value per class pair to votes and probabilities. A positive value favours the earlier class."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.special import expit
 
-from dsvm.jit import bare
+from dsvm.planner.prediction import DIRECT_ROWS
 
 LEAST_PAIR_PROBABILITY = 1e-7  # as in LIBSVM
 TINY = 1e-300  # keeps a logarithm finite, and a comparison with zero true
@@ -15,23 +17,29 @@ def pairs(n_classes: int) -> list[tuple[int, int]]:
     return [(i, j) for i in range(n_classes) for j in range(i + 1, n_classes)]
 
 
-@bare
-def _count(values: np.ndarray, votes: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(values)):
-        pair = 0
-        for i in range(votes.shape[1]):
-            for j in range(i + 1, votes.shape[1]):
-                value = values[row, pair]
-                votes[row, i if value > 0 else j] += 1
-                sums[row, i] += value
-                sums[row, j] -= value
-                pair += 1
+def _count_in_numpy(values: np.ndarray, votes: np.ndarray, sums: np.ndarray) -> None:
+    """For a few rows, which do not repay loading the compiler."""
+    n_classes = votes.shape[1]
+    first, second = _pair_classes(n_classes)
+    for row, own in enumerate(values):
+        votes[row] = np.bincount(np.where(own > 0, first, second), minlength=n_classes)
+        sums[row] = np.bincount(first, own, n_classes) - np.bincount(second, own, n_classes)
+
+
+@lru_cache(maxsize=1)
+def _pair_classes(n_classes: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(n_classes, 1)
 
 
 def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.ndarray:
     """Each class's votes; with `break_ties`, plus its summed decision values squeezed into (-1/3, 1/3)."""
     votes, sums = np.zeros((2, len(values), n_classes))
-    _count(np.ascontiguousarray(values), votes, sums)
+    if len(values) <= DIRECT_ROWS:
+        _count_in_numpy(values, votes, sums)
+    else:
+        from dsvm.model.votes import count
+
+        count(np.ascontiguousarray(values), votes, sums)
     return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes
 
 

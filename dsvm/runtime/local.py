@@ -1,14 +1,12 @@
 """The executor on this process's threads."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from dsvm.data.location import Location
+from dsvm.memory import local_memory
 from dsvm.planner.machines import Machines
 from dsvm.runtime.executor import Done, Executor
 from dsvm.runtime.tasks import Ready, Ref, Task, Timing
@@ -18,16 +16,6 @@ if TYPE_CHECKING:
     from distributed import Future
 
 T = TypeVar("T")
-CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-
-
-@cache
-def local_memory() -> float:
-    """The machine's bytes, or the container's if it has fewer."""
-    import psutil
-
-    limits = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if os.access(path, os.R_OK))
-    return float(min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]))
 
 
 class LocalExecutor(Executor):

@@ -13,6 +13,7 @@ from oracle import binary_kkt, blobs
 from sklearn.exceptions import ConvergenceWarning
 
 import dsvm
+from dsvm import memory
 from dsvm.cascade import sweep
 from dsvm.cascade.batch import Batch
 from dsvm.data.block_files import write_block
@@ -24,7 +25,6 @@ from dsvm.kernels.rows import Weights
 from dsvm.partitions.partition import Stored
 from dsvm.planner.machines import Machines
 from dsvm.planner.partitions import task_bytes
-from dsvm.runtime import local
 from dsvm.runtime.tasks import Ready
 from dsvm.solver.problem import CSvc, Problem
 
@@ -93,8 +93,8 @@ def test_a_lone_worker_gets_a_batch_as_one_task(store, optimum):
 @pytest.mark.parametrize(("limit", "is_bound"), [("max\n", False), ("123000000\n", True)])
 def test_a_container_limits_the_memory_in_process(limit, is_bound, tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(limit)
-    monkeypatch.setattr(local, "CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
-    assert local.local_memory.__wrapped__() == (123e6 if is_bound else psutil.virtual_memory().total)
+    monkeypatch.setattr(memory, "CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
+    assert memory.local_memory.__wrapped__() == (123e6 if is_bound else psutil.virtual_memory().total)
 
 
 def test_a_named_work_dir_is_reused(store, tmp_path):

@@ -6,10 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsvm.data.cells import NUMBER, Cells
-
-_CODE = r"^[+-]?(0\d+|\d{16,})$"  # 007, or more digits than float64 keeps
-_LEAST_CODE = 1e15
+from dsvm.data.cells import CODE, LEAST_CODE, NUMBER, Cells
 
 
 def column_of(values: Sequence[object]) -> pa.Array:
@@ -52,7 +49,7 @@ def parse_cells(column: pa.Array, decimal: str = ".", verbatim: bool = False) ->
         return _parse_lists(column)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         numbers = _floats(column)
-        least_word = np.inf if pa.types.is_floating(column.type) else _LEAST_CODE
+        least_word = np.inf if pa.types.is_floating(column.type) else LEAST_CODE
         if not (np.abs(numbers) >= least_word).any():
             return Cells(numbers)
     words = pc.utf8_trim_whitespace(pc.cast(column, pa.large_string()))
@@ -63,7 +60,7 @@ def parse_cells(column: pa.Array, decimal: str = ".", verbatim: bool = False) ->
     if not verbatim:
         has_text = has_text & np.isnan(numbers)
     if (numbers == np.rint(numbers)).any():
-        has_text = has_text | _flags(pc.match_substring_regex(words, _CODE))
+        has_text = has_text | _flags(pc.match_substring_regex(words, CODE))
     if not has_text.any():
         return Cells(numbers)
     text = pc.fill_null(pc.if_else(pa.array(has_text), words, nothing), "")

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ MAX_CATEGORIES = 1000  # that all get a column, if data.categorical does not lis
 UNSEEN = -1
 
 
-def _normal(name: str) -> str:
+def normal(name: str) -> str:
     """Truth values, accents and spaces are the same however a program spelt them."""
     name = unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")
     return name.lower() if name in ("True", "False", "TRUE", "FALSE") else name
@@ -21,7 +22,7 @@ def _normal(name: str) -> str:
 def categories_of(cells: Cells, missing: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     """As `Cells.distinct`."""
     codes, names = cells.without(missing).distinct()
-    return codes, [_normal(name) for name in names]
+    return codes, [normal(name) for name in names]
 
 
 def counts_of(codes: np.ndarray, names: Sequence[str]) -> Counter[str]:
@@ -31,10 +32,14 @@ def counts_of(codes: np.ndarray, names: Sequence[str]) -> Counter[str]:
     return +counts
 
 
+def _letters(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _by_letters(names: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for name in names:
-        groups[unicodedata.normalize("NFKC", name).casefold()].append(name)
+        groups[_letters(name)].append(name)
     return groups
 
 
@@ -57,16 +62,25 @@ def merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
     return Counter(dict(sorted(merged.items()))), remarks
 
 
+class Matcher:
+    """A name's place among the categories: as it is spelt, or else in any case if only one fits; or `UNSEEN`."""
+
+    def __init__(self, categories: Sequence[str]) -> None:
+        self.slots = {name: slot for slot, name in enumerate(categories)}
+
+    @cached_property
+    def _slots_by_letters(self) -> dict[str, int]:
+        groups = _by_letters(self.slots)
+        return {letters: self.slots[spellings[0]] for letters, spellings in groups.items() if len(spellings) == 1}
+
+    def slot(self, name: str) -> int:
+        if name in self.slots or not name:
+            return self.slots.get(name, UNSEEN)
+        return self._slots_by_letters.get(_letters(name), UNSEEN)
+
+
 def match(names: Sequence[str], categories: Sequence[str]) -> list[int]:
-    """Each name's place among the categories: as it is spelt, or else in any case if only one fits; or `UNSEEN`."""
-    slots = {name: slot for slot, name in enumerate(categories)}
-    strangers = [name for name in names if name and name not in slots]
-    if strangers:
-        groups = _by_letters(categories)
-        for letters, spellings in _by_letters(strangers).items():
-            if len(groups.get(letters, ())) == 1:
-                slots |= dict.fromkeys(spellings, slots[groups[letters][0]])
-    return [slots.get(name, UNSEEN) for name in names]
+    return list(map(Matcher(categories).slot, names))
 
 
 def slots_of(cells: Cells, categories: Sequence[str], missing: Sequence[str]) -> np.ndarray:

@@ -8,8 +8,6 @@ from dsvm.data.blocks import Matrix
 from dsvm.data.checks import require_finite
 from dsvm.data.columns import Schema
 from dsvm.data.preprocessing.encoding import Place, encode
-from dsvm.data.preprocessing.matching import unnamed_columns
-from dsvm.data.preprocessing.precomputed import kernel_values
 from dsvm.data.preprocessing.recipe import Recipe
 from dsvm.data.preprocessing.scaling import scaled
 from dsvm.errors import InputError
@@ -25,6 +23,7 @@ def _table(recipe: Recipe, X: "ArrayLike | sparse.sparray") -> Matrix:
     import pyarrow as pa
 
     from dsvm.data.formats.arrow import parse_cells
+    from dsvm.data.preprocessing.matching import unnamed_columns
 
     if isinstance(X, sparse.sparray | sparse.spmatrix):
         X = sparse.csr_array(X).toarray()
@@ -52,6 +51,8 @@ def _table(recipe: Recipe, X: "ArrayLike | sparse.sparray") -> Matrix:
 def _matrix(recipe: Recipe, given: "ArrayLike | sparse.sparray") -> Matrix:
     X = _as_floats(given)
     if X.ndim == 2 and recipe.serials:
+        from dsvm.data.preprocessing.precomputed import kernel_values  # which imports zarr
+
         X = kernel_values(recipe, X, is_svmlight=False, where="X")
     elif X.ndim == 2 and recipe.takes_wider_rows and X.shape[1] > recipe.n_features:
         X = sparse.csr_array(X)
