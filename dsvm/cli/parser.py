@@ -35,7 +35,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dsvm {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, summary: str, *positionals: str, writes: bool = False) -> ArgumentParser:
+    def add(name: str, summary: str, *positionals: str, writes: bool = False, may_read: bool = False) -> ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         for positional in positionals:
             command.add_argument(positional, metavar=positional.upper(), help=POSITIONALS[positional])
@@ -46,9 +46,9 @@ def build_parser() -> ArgumentParser:
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
         if writes:
             command.add_argument("--overwrite", action="store_true", help="replace an earlier result")
-        if "data" in positionals:
+        if may_read or "data" in positionals:
             command.add_argument("--work-dir", metavar="DIR", help="keep the converted input here, for reuse")
-        if {"config", "data", "source"} & {*positionals}:
+        if may_read or {"config", "data", "source"} & {*positionals}:
             _add_cluster_flags(command)
         return command
 
@@ -67,6 +67,10 @@ def build_parser() -> ArgumentParser:
     export = add("export", "write a model in another tool's format", "model", writes=True)
     export.add_argument("--to", choices=["libsvm"], required=True)
     export.add_argument("-o", "--output", required=True, metavar="OUT")
+    compress = add("compress", "write a close model on fewer support vectors", "model", writes=True, may_read=True)
+    compress.add_argument("--basis", type=int, required=True, metavar="N", help="the most vectors to keep")
+    compress.add_argument("-o", "--output", required=True, metavar="OUT", help="the new model file")
+    compress.add_argument("--data", metavar="DATA", help="count the predictions that change on these rows")
     add("report", "write RUN_DIR/report.html, one self-contained page", "run_dir")
     add("info", "describe a store, a model or a run", "path")
     return parser

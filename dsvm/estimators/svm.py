@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dsvm.estimators.attributes import SupportVectorAttributes
 from dsvm.estimators.base import KernelMachine
 from dsvm.estimators.containers import Predicted, Rows
 from dsvm.estimators.kernel_choice import kernel_for
+from dsvm.estimators.parameters import COUNT, check_parameters
 from dsvm.estimators.solutions import STOP_REASONS, DecisionFunctions, Solved, guesses_of, rescaled
 from dsvm.estimators.support import collect
 from dsvm.estimators.training import warn_unconverged
@@ -19,6 +21,7 @@ from dsvm.model.expansion import Expansion
 from dsvm.model.model import Model, Parameters
 from dsvm.planner.models import RENUMBERED_AT_ONCE
 from dsvm.solver.problem import Problem
+from dsvm.threads import Team, usable_cores
 
 MEGABYTE = 2**20  # LIBSVM's
 CACHE_SIZE_NOT_GIVEN = 200.0
@@ -104,6 +107,17 @@ class SVM(KernelMachine, SupportVectorAttributes):
             certificate=solution.certificate,
             classes=session.classes,
         )
+
+    def compress(self, basis: int) -> Self:
+        """A new fitted estimator on at most `basis` of this one's support vectors, whose function is close to this.
+
+        It needs no data. Its certificate is not `exact`, and claims nothing.
+        """
+        from dsvm.model.compression import compressed
+
+        check_parameters("compress", {"basis": basis}, {"basis": COUNT})
+        with Team(usable_cores(self.n_jobs)).working():
+            return self._of(compressed(self._current_model(), int(basis)))
 
     def predict(self, X: Rows) -> Predicted:
         return self._apply(Model.predict, X)

@@ -44,6 +44,12 @@ class NewData:
     cluster: Cluster
     work_dir: str | os.PathLike[str] | None = None  # keeps the converted input; by default a temporary folder holds it
 
+    @property
+    def files(self) -> list[Location]:
+        """What no output may replace."""
+        location = self.location
+        return [location, *map(Location.of, location.fs.glob(location.path))] if location.is_local else [location]
+
 
 class OpenData(NamedTuple):
     dataset: Dataset

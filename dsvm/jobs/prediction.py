@@ -69,9 +69,7 @@ def predict(
 ) -> int:
     """Return the number of rows. What the model or the data lacks is refused before any work."""
     model = opened.model
-    inputs = [*opened.files, data.location]
-    if data.location.is_local:
-        inputs += map(Location.of, data.location.fs.glob(data.location.path))
+    inputs = [*opened.files, *data.files]
     check_output(output, overwrite, inputs)
     wanted.columns(model, np.zeros((1, len(model.expansion.intercept))))
     with open_for(model, data, progress) as (dataset, recipe, client), open_executor(client) as executor:

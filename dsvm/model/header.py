@@ -38,6 +38,7 @@ class Header(BaseModel):
     feature_names: list[str] | None
     blocks: list[Annotated[int, Field(gt=0)]]  # the support vectors in each
     certificate: tuple[bool, _Number, _Number, _Number | None] | None
+    exact: bool = True
     optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe"]]
     features: tuple[str, dict[str, Json], list[str]] | None  # a feature map's name, settings and arrays
     threshold: float = 0.0
@@ -46,7 +47,8 @@ class Header(BaseModel):
         if self.certificate is None:
             return None
         converged, gap, objective, duality_gap = self.certificate
-        return Certificate(converged, float(gap), float(objective), None if duality_gap is None else float(duality_gap))
+        relative_gap = None if duality_gap is None else float(duality_gap)
+        return Certificate(converged, float(gap), float(objective), relative_gap, self.exact)
 
     def decoded_parameters(self) -> Parameters:
         """A `cache_size` that was given is a float. The integer 200 stands for the default."""
@@ -61,7 +63,7 @@ def header_of(model: Model, blocks: list[int]) -> dict[str, Json]:
     """The fields of a `Header`."""
     kernel = model.expansion.kernel
     features = model.features
-    fields = {
+    fields: dict[str, Json] = {
         "format": "dsvm",
         "version": VERSION,
         "type": model.type,
@@ -79,6 +81,8 @@ def header_of(model: Model, blocks: list[int]) -> dict[str, Json]:
         "optional": [name for name in (*OPTIONAL_ARRAYS, "recipe") if getattr(model, name) is not None],
         "features": None if features is None else [features.name, features.settings(), list(features.arrays())],
     }
+    if model.certificate and not model.certificate.exact:
+        fields["exact"] = False
     return fields | {"threshold": float(model.threshold)} if model.threshold else fields
 
 
