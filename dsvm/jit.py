@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., object])
 njit: Any = numba.njit  # its stubs leave out the options used here
@@ -74,10 +75,18 @@ class _MachineCodeFiles:
                     path.unlink()
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: object, target_context: Any) -> object:
+        """numba would first load all that it can compile, which takes longer than a small fit. Running needs less."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _compile(function: F, **options: object) -> F:
     dispatcher = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # numba found no writable folder for its cache
-        store: Any = FunctionCache(function)
+        store: Any = _Cache(function)
         store._cache_file = _MachineCodeFiles(store.cache_path, function)
         dispatcher._cache = store
     return dispatcher

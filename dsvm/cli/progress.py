@@ -1,6 +1,5 @@
 """What goes to standard error while a command runs: a live line on a terminal, and plain lines elsewhere."""
 
-import gc
 import logging
 import math
 import sys
@@ -12,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from dsvm.cli.signals import stop_if_signalled
+from dsvm.cli.start import collecting_later, compiling_ahead, resume_collecting
 from dsvm.jobs.progress import Progress
 from dsvm.runtime.log import Status
 
@@ -24,9 +24,11 @@ BAR_WIDTH = 72
 
 
 class Display(Progress):
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, stack: ExitStack) -> None:
         super().__init__()
         self.quiet = quiet
+        self.will_train = False
+        self._stack = stack  # closes when the command ends
         self.console: Console | None = None  # while there is a live line
         self.status = Status("starting")
         self.phases = {self.status.phase}
@@ -47,6 +49,7 @@ class Display(Progress):
 
     def phase(self, name: str, done: int = 0, total: int = 0) -> None:
         stop_if_signalled()
+        resume_collecting()
         super().phase(name, done, total)
 
     def note(self, *lines: str) -> None:
@@ -59,10 +62,13 @@ class Display(Progress):
 
     def libraries_loaded(self) -> None:
         from dsvm.kernels.choice import is_compiled
+        from dsvm.threads import usable_cores
 
-        gc.freeze()  # the libraries' objects never die, and a collection that walks them stalls the scheduler
-        if not is_compiled():
-            self.note("compiling the numerical code, once per install: this run takes up to half a minute longer")
+        if is_compiled():
+            return
+        self.note("compiling the numerical code, once per install: this run takes up to half a minute longer")
+        if self.will_train and usable_cores() > 1:
+            self._stack.enter_context(compiling_ahead())
 
     def _write(self, text: str) -> None:
         if self.console:
@@ -129,8 +135,9 @@ def _repeat_lines(display: Display, stop: threading.Event) -> None:
 
 @contextmanager
 def showing_progress(quiet: bool) -> Iterator[Display]:
-    display = Display(quiet)
     with ExitStack() as stack:
+        stack.enter_context(collecting_later())
+        display = Display(quiet, stack)
         if sys.stderr.isatty() and not quiet:
             _draw_live(display, stack)
         stop = threading.Event()

@@ -6,6 +6,7 @@ from dsvm.cli.exit_status import NOT_OPTIMAL, SUCCESS
 from dsvm.cli.progress import showing_progress
 from dsvm.cli.results import show, show_forecast
 from dsvm.cli.settings import config_of
+from dsvm.cli.start import import_scikit_learn
 from dsvm.jobs.summary import brief
 from dsvm.jobs.training import run_job
 
@@ -13,6 +14,9 @@ from dsvm.jobs.training import run_job
 def conduct(args: Namespace, with_search: bool) -> int:
     with showing_progress(args.quiet) as progress:
         config = config_of(args)
+        if not config.cluster.is_embedded:  # whose workers must start first
+            import_scikit_learn()
+        progress.will_train = True
         outcome = run_job(config, progress, with_search=with_search, overwrite=args.overwrite)
     in_brief = brief(outcome.summary) | {"output": str(config.locate(config.output))}
     show(outcome.summary if args.json else in_brief, args.json)

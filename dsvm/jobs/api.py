@@ -31,7 +31,8 @@ def train(
     """Do what `dsvm train` does, and return the fitted estimator.
 
     `config` is a YAML file or a dict, and `changes` sets keys as `--set` does: `{"model.C": 8}`. If the config names
-    no cluster, the active Dask client is used, or else an embedded cluster. `progress` is called with each `Status`.
+    no cluster, the active Dask client is used, or else this process, or an embedded cluster if the job needs one.
+    `progress` is called with each `Status`.
     """
     return _fitted(config, changes, overwrite, progress, with_search=False)
 

@@ -83,7 +83,7 @@ def open_for(model: Model, data: NewData, progress: Progress, survey: bool = Tru
     """`survey` takes a pass over the rows, to tell of empty cells and unseen categories."""
     recipe = model.recipe or _plain_recipe(model, data.options)
     with ExitStack() as stack:
-        connect = stack.enter_context(open_cluster(data.cluster, embed_by_default=False))
+        connect = stack.enter_context(open_cluster(data.cluster))
         folder = data.work_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="dsvm-"))
         scratch = Location.of(folder, data.options.storage_options)
         stack.enter_context(locked(scratch))

@@ -60,12 +60,17 @@ class Cluster(Section):
         return any(getattr(self, key) for key in SIZE_KEYS)
 
     @property
+    def is_embedded(self) -> bool:
+        """Whatever the job."""
+        return self.is_sized or (self.in_process is False and not self.is_external)
+
+    @property
     def is_external(self) -> bool:
         return bool(self.address or self.scheduler_file)
 
     @property
     def is_named(self) -> bool:
-        return self.is_sized or self.is_external or bool(self.in_process)
+        return self.is_embedded or self.is_external or bool(self.in_process)
 
 
 class Tune(Section):

@@ -10,7 +10,7 @@ from dsvm.data.blocks import Block, Source
 from dsvm.data.lock import locked
 from dsvm.errors import InputError
 from dsvm.estimators.base import KernelMachine
-from dsvm.jobs.cluster import embedded_size, open_cluster, surrounding_workforce
+from dsvm.jobs.cluster import embedded_size, is_embedded_for, open_cluster, surrounding_workforce
 from dsvm.jobs.config import Cluster, Config
 from dsvm.jobs.estimator import build_estimator
 from dsvm.jobs.inputs import read_training
@@ -33,11 +33,13 @@ def estimate_cost(config: Config, progress: Progress) -> Forecast:
         with locked(scratch):
             training = read_training(config.data, estimator, scratch, progress)
             rows = training.recipe.n_train
+            is_embedded = is_embedded_for(config.cluster, training.rows)
             began = time.perf_counter()
             sample, total_bytes = _draw(training.rows, rows, progress)
             reading_seconds = time.perf_counter() - began
             store = training.dataset.location
             converted_bytes = store.fs.du(store.path) if store.overlaps(scratch) else 0
+    uses_dask = is_embedded or config.cluster.is_external or bool(surrounding_workforce(config.cluster))
     facts = RunFacts(
         rows=rows,
         row_bytes=total_bytes / rows,
@@ -46,8 +48,8 @@ def estimate_cost(config: Config, progress: Progress) -> Forecast:
         is_shuffled=estimator.partitioning == "locality",
         threads=threads,
         trial_threads=trial_threads,
-        uses_dask=not config.cluster.in_process,
-        idle_bytes=(workers + 1) * WORKER_BYTES,
+        uses_dask=uses_dask,
+        idle_bytes=(workers + 1 if uses_dask else 1) * WORKER_BYTES,
     )
     return planner.forecast(_try_samples(estimator, sample, progress), facts)
 
@@ -55,7 +57,7 @@ def estimate_cost(config: Config, progress: Progress) -> Forecast:
 def _capacity(settings: Cluster) -> tuple[int, int]:
     """The workers, and the threads in all, that the run would have."""
     if settings.is_external or surrounding_workforce(settings):
-        with open_cluster(settings, embed_by_default=False) as connect, open_executor(connect()) as executor:
+        with open_cluster(settings) as connect, open_executor(connect()) as executor:
             return executor.machines.workers, executor.machines.threads
     size = embedded_size(settings)
     return size.workers, size.workers * size.threads

@@ -67,8 +67,8 @@ class Job:
             training = read_training(data, self.estimator, folder.work, progress)
             has_metrics = self.estimator.type != "kernel-pca"
             test = read_test(data, training, folder.work, progress) if has_metrics else None  # a fault costs no fit
-            progress.phase("waiting for workers")
-            client = connect()
+            progress.phase("preparing")
+            client = connect(training.rows)
             saved = saved or self._train(request.problem, training, client, earlier)
 
             settings = self._settings_of(saved.model)

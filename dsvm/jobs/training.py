@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def run_job(config: Config, progress: Progress, *, with_search: bool, overwrite: bool) -> "Outcome":
-    with open_cluster(config.cluster, embed_by_default=True) as connect:
-        from dsvm.jobs.job import Job  # scikit-learn and numba load while the workers start
+    with open_cluster(config.cluster) as connect:
+        from dsvm.jobs.job import Job  # scikit-learn and numba load while any workers start
 
         return Job(config, progress, with_search).complete(connect, overwrite)

@@ -62,9 +62,20 @@ def test_help_imports_no_heavy_library():
     assert "evaluate" in out and not any(name in err for name in ("numpy", "pydantic", "dask", "yaml"))
 
 
+def test_a_small_job_imports_neither_dask_nor_what_scikit_learn_never_uses(configure, tmp_path):
+    (tmp_path / "rows.svm").write_text("1 1:0.5\n-1 1:2\n1 1:0.1\n-1 1:3\n")
+    config = configure(cluster=None)
+    data = "--set", f"data={{train: {tmp_path / 'rows.svm'}}}"
+    with python("-X", "importtime", "-m", "dsvm", "train", config, *data) as process:
+        _, err = process.communicate()
+    imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
+    assert process.returncode == 0 and "sklearn.base" in imported
+    assert not imported & {"distributed", "dask", "scipy.stats"}
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_stopped_run_leaves_no_process_and_resumes(cli, configure, number, status):
-    config = configure(model=MODEL, cluster=None)
+    config = configure(model=MODEL, cluster={"in_process": False})
     undisturbed = cli("train", config, "--in-process", "--set", "output=other", "--json").json
     with python("-c", PAUSING, "train", config, "--quiet") as process:
         assert process.stdout.readline() == "paused\n", process.stderr.read()

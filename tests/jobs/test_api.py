@@ -114,7 +114,7 @@ def test_the_active_client_is_used_unless_the_config_names_a_cluster(config, cli
 
 
 def test_a_plain_script_gets_an_embedded_cluster(config, tmp_path):
-    (tmp_path / "job.yaml").write_text(json.dumps(config | {"cluster": None}, default=str))
+    (tmp_path / "job.yaml").write_text(json.dumps(config | {"cluster": {"workers": 1}}, default=str))
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=240)
     assert (done.stdout, done.stderr) == ("once\nTrue tls://127.0.0.1: True\n", "")

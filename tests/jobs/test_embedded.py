@@ -10,6 +10,8 @@ from dsvm import RunError
 from dsvm.jobs.cluster import open_cluster
 from dsvm.jobs.config import Cluster
 from dsvm.planner import embedded as limits
+from dsvm.planner.embedded import needs_cluster
+from dsvm.planner.machines import Machines
 from dsvm.runtime.choice import open_executor
 from dsvm.runtime.tasks import task
 
@@ -40,7 +42,7 @@ def test_a_frozen_or_paused_worker_is_replaced_but_not_one_that_is_only_silent(m
 
     monkeypatch.setattr(limits, "FROZEN_SECONDS", 1)
     monkeypatch.setattr(limits, "PAUSED_SECONDS", 1)
-    with open_cluster(ONE_WORKER, embed_by_default=True) as connect:
+    with open_cluster(ONE_WORKER) as connect:
         client = connect()
         first = next_worker()
         assert client.submit(hold_the_interpreter).result(120) == first
@@ -59,15 +61,22 @@ def test_a_frozen_or_paused_worker_is_replaced_but_not_one_that_is_only_silent(m
 def test_workers_that_cannot_start_are_quoted(monkeypatch, tmp_path):
     (tmp_path / "asyncio.py").write_text("raise ImportError('a broken install')")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(RunError, match=r"keep dying.*a broken install"), open_cluster(ONE_WORKER, True) as connect:
+    with pytest.raises(RunError, match=r"keep dying.*a broken install"), open_cluster(ONE_WORKER) as connect:
         connect()
 
 
 def test_workers_that_keep_running_out_of_memory_end_the_wait_for_a_task(monkeypatch):
     with (
         pytest.raises(RunError, match="keep dying.*memory_per_worker"),
-        open_cluster(ONE_WORKER, embed_by_default=True) as connect,
+        open_cluster(ONE_WORKER) as connect,
         open_executor(connect()) as executor,
     ):
         monkeypatch.setattr(limits, "FATAL_MEMORY_SHARE", 0.001)
         executor.run([task("sleep", time.sleep, 600)])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "cores", "is_needed"), [(30_000, 64, False), (5e6, 8, False), (5e6, 64, True), (2e7, 2, True)]
+)
+def test_only_long_jobs_on_many_cores_and_large_rows_need_it(n_rows, cores, is_needed):
+    assert needs_cluster(n_rows, 50, 400 * n_rows, Machines.local(cores, cores, 32e9)) == is_needed

@@ -8,7 +8,7 @@ from dsvm.kernels.simd import lanes, lanes_of
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.tiles.pruning import Boxes, pick
 from dsvm.kernels.tiles.sums import Sums, add_tile, clear, hand_over
-from dsvm.kernels.tiles.tile import Coefficients, Tile, on_tiles, pack
+from dsvm.kernels.tiles.tile import ERASE, WRITE, Coefficients, Tile, on_tiles, pack
 from dsvm.planner.product import SOURCES_PER_PASS, TILE_SOURCES, boxes_pay
 from dsvm.threads import scratch
 
@@ -34,12 +34,12 @@ def _product(
     clear(sums, W.columns)
     for start in range(0, m, m if prunes else SOURCES_PER_PASS):
         for first in range(0, len(targets), n):
-            used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
+            used, real = pack(A, targets, first, tile, WRITE), min(n, len(targets) - first)
             stop = pick(boxes, A.width, tile.panel, m, work, picked) if prunes else min(start + SOURCES_PER_PASS, m)
             for top in range(start, stop, TILE_SOURCES):
                 entries += real * add_tile(formula, B, W, picked, top, stop, used, tile, sums)
             hand_over(sums, out, first, real)
-            pack(A, targets, first, tile, True)
+            pack(A, targets, first, tile, ERASE)
     return entries
 
 

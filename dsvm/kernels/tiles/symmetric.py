@@ -14,7 +14,7 @@ from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import add_dots, lanes, lanes_of, load
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.tiles.sums import Sums, add_tile, clear, hand_over
-from dsvm.kernels.tiles.tile import Coefficients, Tile, pack
+from dsvm.kernels.tiles.tile import ERASE, WRITE, Coefficients, Tile, pack
 from dsvm.planner.product import SQUARES_PER_THREAD, TILE_SOURCES, square_side
 from dsvm.threads import scratch, team
 
@@ -49,7 +49,7 @@ def _square(
     n, stride, entries = lanes(A.data), target_weights.shape[1], 0
     clear(sums, W.columns)
     for first in range(0, len(targets), n):
-        used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
+        used, real = pack(A, targets, first, tile, WRITE), min(n, len(targets) - first)
         for column in range(stride):
             for lane in range(n):
                 by_lane[column * n + lane] = target_weights[first + lane, column] if lane < real else 0
@@ -62,7 +62,7 @@ def _square(
                     add_dots(on_sources, (top + j) * stride + column, load(tile.values, j * n), one, other)
             entries += real * count
         hand_over(sums, on_targets, first, real)
-        pack(A, targets, first, tile, True)
+        pack(A, targets, first, tile, ERASE)
     return entries
 
 

@@ -6,7 +6,7 @@ from dsvm.jit import bare
 from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import full, lanes, load, store
 from dsvm.kernels.stored import turn
-from dsvm.kernels.tiles.tile import Coefficients, Tile, evaluate, on_tiles, pack
+from dsvm.kernels.tiles.tile import ERASE, WRITE, Coefficients, Tile, evaluate, on_tiles, pack
 from dsvm.planner.product import TILE_SOURCES
 
 
@@ -28,7 +28,7 @@ def fill_panels(
     n, entries = lanes(A.data), 0
     last_panel, has_padding = len(targets) // n * n, len(targets) % n > 0
     for first in range(start, stop, n):
-        used, real = pack(A, targets, first, tile, False), min(n, len(targets) - first)
+        used, real = pack(A, targets, first, tile, WRITE), min(n, len(targets) - first)
         for row in range(first, first + real if is_mirrored and has_padding else 0):  # mirroring never reaches it
             store(K, row * stride + last_panel, full(K, 0))
         for top in range(first if is_mirrored else 0, len(sources), TILE_SOURCES):
@@ -42,7 +42,7 @@ def fill_panels(
                 skipped = min(max(first + n - top, 0), size)
                 turn(tile.values, skipped * n, n, size - skipped, real, K, first * stride + top + skipped, stride)
             entries += size * real
-        pack(A, targets, first, tile, True)
+        pack(A, targets, first, tile, ERASE)
     return entries
 
 
