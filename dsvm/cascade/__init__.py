@@ -3,7 +3,7 @@
 from dsvm.cascade.pairs.driver import Calibration
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.session import Run, Session, Settings, open_session
-from dsvm.cascade.solution import Solution
+from dsvm.cascade.solution import Reason, Solution
 from dsvm.cascade.start import Guess, guessed
 from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import KernelScale, Summary, certificate_of
@@ -24,6 +24,7 @@ __all__ = [
     "KernelScale",
     "Limits",
     "PairSolution",
+    "Reason",
     "Ref",
     "Run",
     "Session",

@@ -24,6 +24,7 @@ from dsvm.cascade.state import Limits, State
 from dsvm.cascade.summary import KernelScale
 from dsvm.data.blocks import Block, Piece, Source
 from dsvm.data.location import Location
+from dsvm.data.study import NO_STUDY, Study
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
@@ -59,6 +60,7 @@ class Settings:
     by_locality: bool = True
     cache_bytes: float | None = None  # for kernel values; None leaves it to the planner
     max_time: float | None = None  # after which a cluster that has no working worker is no longer waited for
+    study: Study = NO_STUDY  # for whoever makes folds of the rows
 
 
 class Run(NamedTuple):

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from dsvm import __version__
 
 POSITIONALS = {
-    "config": "a YAML file",
+    "config": "a YAML file; or data, with --target",
     "model": "a model file (dsvm's or LIBSVM's), or a run's folder",
     "data": "a file, glob, folder, zarr store or URL",
     "source": "a file, glob, folder or URL",
@@ -46,6 +46,9 @@ def build_parser() -> ArgumentParser:
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
         if writes:
             command.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+        if "config" in positionals:
+            command.add_argument("--target", metavar="COLUMN", help="the column to predict; CONFIG may then be data")
+            command.add_argument("-o", "--output", metavar="OUTPUT", help="the run's folder; for data, runs/NAME")
         if may_read or "data" in positionals:
             command.add_argument("--work-dir", metavar="DIR", help="keep the converted input here, for reuse")
         if may_read or {"config", "data", "source"} & {*positionals}:

@@ -14,8 +14,8 @@ DIGITS = 7
 MOST_SPELT_OUT = 1e15  # a count of bytes reads better without an exponent
 MOST_LISTED = 30
 MOST_CONFUSED_CLASSES = 12  # a wider matrix would wrap
-BY_CLASS = "classes", "precision", "recall", "confusion"
-CURVES = "roc", "residuals"
+BY_CLASS = "classes", "precision", "recall", "confusion", "never_predicted"
+CURVES = "roc", "precision_recall", "calibration", "residuals"
 SENTENCES = "notes", "faults"
 
 
@@ -64,7 +64,7 @@ def _spell(value: Plain) -> str:
 
 def _lines(result: Record) -> Iterator[str]:
     has_classes = isinstance(result.get("confusion"), list)
-    hidden = (*CURVES, *BY_CLASS) if has_classes else CURVES
+    hidden = [*CURVES, *(key for key in BY_CLASS if has_classes and isinstance(result.get(key), list))]
     shown = {key: value for key, value in result.items() if value not in ([], {}, None) and key not in hidden}
     width = max((len(str(key)) for key in shown), default=0)
     for key, value in shown.items():
@@ -82,17 +82,17 @@ def _lines(result: Record) -> Iterator[str]:
 
 def _class_tables(metrics: Record) -> Iterator[str]:
     names = cast(list[str], metrics["classes"])
-    precision = map(_share, cast(list[float | None], metrics["precision"]))
-    recall = map(_share, cast(list[float | None], metrics["recall"]))
+    confusion = cast(list[list[int]], metrics["confusion"])
+    precision = [_share(column[i], sum(column)) for i, column in enumerate(zip(*confusion, strict=True))]
+    recall = [_share(row[i], sum(row)) for i, row in enumerate(confusion)]
     yield from _table([("class", "precision", "recall"), *zip(names, precision, recall, strict=True)])
     if len(names) <= MOST_CONFUSED_CLASSES:
-        confusion = cast(list[list[int]], metrics["confusion"])
         rows: list[Sequence[Plain]] = [(name, *counts) for name, counts in zip(names, confusion, strict=True)]
         yield from _table([("true \\ predicted", *names), *rows])
 
 
-def _share(value: float | None) -> str | None:
-    return None if value is None else f"{value:.4f}"
+def _share(part: int, whole: int) -> str | None:
+    return f"{part / whole:.4f}" if whole else None
 
 
 def _table(rows: Sequence[Sequence[Plain]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dsvm.cli.progress import showing_progress
 from dsvm.cli.results import show, show_forecast
 from dsvm.cli.settings import config_of
 from dsvm.cli.start import import_scikit_learn
+from dsvm.jobs.run_folder import REPORT
 from dsvm.jobs.summary import brief
 from dsvm.jobs.training import run_job
 
@@ -19,6 +20,8 @@ def conduct(args: Namespace, with_search: bool) -> int:
         progress.will_train = True
         outcome = run_job(config, progress, with_search=with_search, overwrite=args.overwrite)
     in_brief = brief(outcome.summary) | {"output": str(config.locate(config.output))}
+    if config.report:
+        in_brief["report"] = str(config.locate(config.output) / REPORT)
     show(outcome.summary if args.json else in_brief, args.json)
     return SUCCESS if outcome.is_converged else NOT_OPTIMAL
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from dsvm.data.columns import ColumnKey
 from dsvm.data.formats.keys import ONE_OR_MANY, Reading
@@ -20,6 +20,9 @@ class DataOptions(Reading):
     missing: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     on_missing: Literal["mean", "drop", "error"] = "mean"
     labels: dict[str, str] = {}
+    positive: StrictBool | str | None = None
+    group: ColumnKey | None = None
+    time: ColumnKey | None = None
     zero_based: bool | None = None
     test_fraction: float = Field(default=0.0, ge=0, lt=1)
     sample: int | None = Field(default=None, ge=1)

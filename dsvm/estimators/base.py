@@ -16,6 +16,7 @@ from dsvm.cascade import ClientChoice, Session, Settings, Status
 from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location
+from dsvm.data.study import study_of
 from dsvm.estimators.containers import Column, Lazy, Predicted, Rows, is_lazy
 from dsvm.estimators.inputs import TrainingRows, rows_to_predict, training_input
 from dsvm.estimators.kernel_choice import Gamma, KernelParameter, kernel_for
@@ -122,6 +123,7 @@ class KernelMachine(BaseEstimator):
             by_locality=self.partitioning == "locality",
             cache_bytes=self._cache_bytes,
             max_time=getattr(self, "max_time", None),
+            study=study_of(given.rows),
         )
         return Training(given, features, task == "classification", settings, self._copies)
 

@@ -5,6 +5,7 @@ import numpy as np
 from dsvm.cascade import Session
 from dsvm.data.blocks import Block
 from dsvm.estimators.folds import Folds, Marks
+from dsvm.estimators.splits import study_folds
 from dsvm.model.pairwise import pairs
 from dsvm.model.platt import fit_sigmoids
 
@@ -12,7 +13,9 @@ CALIBRATION_FOLDS = 5  # as in LIBSVM
 
 
 def random_folds(session: Session, random: np.random.RandomState, within: Marks | None) -> Folds:
-    """Of all rows, or of those that `within` marks."""
+    """Of all rows, or of those that `within` marks. Groups and times, if the rows have any, replace chance."""
+    if session.settings.study.ties_rows:
+        return study_folds(session, CALIBRATION_FOLDS, within)
     n_ids = session.n_ids if within is None else 8 * len(within)
     fold_of_row = random.permutation(np.resize(np.arange(CALIBRATION_FOLDS, dtype=np.int8), n_ids))
     test = [np.packbits(fold_of_row == fold) for fold in range(CALIBRATION_FOLDS)]

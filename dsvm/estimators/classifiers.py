@@ -13,16 +13,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from dsvm.cascade import Calibration, Guess, Session, Tally
-from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.estimators.calibration import CALIBRATION_FOLDS, random_folds, sigmoids_of
 from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy
-from dsvm.estimators.folds import Marks
+from dsvm.estimators.folds import Folds, Marks
 from dsvm.estimators.hard_margin import solve_hard_margin
 from dsvm.estimators.inputs import in_memory
 from dsvm.estimators.parameters import Seed
 from dsvm.estimators.solutions import STOP_REASONS, Solved, guesses_of
 from dsvm.estimators.svm import SVM
+from dsvm.estimators.thresholds import Goal, check_goal, choose_threshold
 from dsvm.estimators.training import warn_unconverged
 from dsvm.kernels.kernel import Kernel
 from dsvm.model.model import Model
@@ -41,6 +41,7 @@ class Classifier(ClassifierMixin, SVM):
     decision_function_shape: str = "ovr"
     break_ties: bool = False
     random_state: Seed = None
+    threshold: Goal | None = None
 
     @property
     def _calibrates(self) -> bool:
@@ -49,9 +50,14 @@ class Classifier(ClassifierMixin, SVM):
 
     @property
     def _copies(self) -> int:
-        return CALIBRATION_FOLDS if self._calibrates else 1
+        return CALIBRATION_FOLDS if self._calibrates or self.threshold else 1
 
     def _check_against(self, session: Session) -> None:
+        self._check_class_weight(session)
+        if self.threshold is not None:
+            check_goal(self.threshold, len(session.statistics.tally.classes))
+
+    def _check_class_weight(self, session: Session) -> None:
         """A sample may lack a class that has a weight. Only weights that fit no label at all are a mistake."""
         if not isinstance(self.class_weight, dict) or not self.class_weight:
             return
@@ -106,29 +112,45 @@ class Classifier(ClassifierMixin, SVM):
     def _train(self, session: Session) -> Model:
         model = super()._train(session)
         model.class_weight = self._class_weights(session.statistics.tally, np.asarray(model.classes))
-        if self._calibrates:
+        if self._calibrates or self.threshold:
             with session.log.aside("calibrating"):
-                calibration = self._calibrate(session, model.expansion.kernel, partial(guesses_of, model))
-            model.sigmoids = calibration.sigmoids
-            if calibration.stop and model.certificate and model.certificate.converged:
-                warn_unconverged(f"a calibration fold ended early: {STOP_REASONS[calibration.stop]}")
+                stop = self._learn_from_folds(session, model)
+            if stop and model.certificate and model.certificate.converged:
+                warn_unconverged(f"a calibration fold ended early: {STOP_REASONS[stop]}")
                 model.certificate = dataclasses.replace(model.certificate, converged=False)
         return model
+
+    def _learn_from_folds(self, session: Session, model: Model) -> str:
+        """Give the model its sigmoids and its threshold. Returns why a fold ended early, if one did."""
+        kernel = model.expansion.kernel
+        if self.threshold is None:
+            calibration = self._calibrate(session, kernel, partial(guesses_of, model))
+            model.sigmoids = calibration.sigmoids
+            return calibration.stop
+        folds = self._calibration_folds(session, None)
+        problems = folds.problems([self._calibration_problems] * len(folds))
+        held_out = self._held_out(folds, kernel, problems, guesses_of(model))
+        model.threshold = choose_threshold(self.threshold, held_out.rows, session.settings.study.positive)
+        if self._calibrates:
+            model.sigmoids = sigmoids_of(held_out.rows, n_classes=2)
+        return held_out.stop
+
+    def _calibration_folds(self, session: Session, within: Marks | None) -> Folds:
+        seed = self.random_state
+        if seed is None and self.work_dir is not None:
+            seed = 0  # a resumed fit needs the same folds
+        return random_folds(session, check_random_state(seed), within)
 
     def _calibrate(
         self, session: Session, kernel: Kernel, guesses: Callable[[], list[Guess]], within: Marks | None = None
     ) -> Calibration:
         """The folds may start from the full solution's β. Each is solved to `tol`, so held-out rows leave no trace."""
-        seed = self.random_state
-        if seed is None and self.work_dir is not None:
-            seed = 0  # a resumed fit needs the same folds
-        folds = random_folds(session, check_random_state(seed), within)
+        folds = self._calibration_folds(session, within)
         problems = folds.problems([self._calibration_problems] * len(folds))
         if session.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
             return session.calibrate_pairs(kernel, problems, self._limits(session.log.began), folds.test)
-        solution = self._solve(session, kernel, problems, guesses() * len(folds))
-        held_out = Block.join(folds.held_out(kernel, problems, solution))
-        return Calibration(sigmoids_of(held_out, len(session.statistics.tally.classes)), solution.stop)
+        held_out = self._held_out(folds, kernel, problems, guesses())
+        return Calibration(sigmoids_of(held_out.rows, len(session.statistics.tally.classes)), held_out.stop)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -137,6 +159,11 @@ class Classifier(ClassifierMixin, SVM):
     @property
     def class_weight_(self) -> np.ndarray:
         return np.ones(len(self.classes_)) if self._model.class_weight is None else self._model.class_weight
+
+    @property
+    def threshold_(self) -> float:
+        """Of two classes, the second is predicted where `decision_function` is at least this."""
+        return self._model.threshold
 
     @property
     def probA_(self) -> np.ndarray:

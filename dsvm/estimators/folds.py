@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import Session, Tally
+from dsvm.cascade import Reason, Session, Tally
 from dsvm.data.blocks import Block
 from dsvm.estimators.solutions import DecisionFunctions, Solved
 from dsvm.kernels.kernel import Kernel
@@ -17,6 +17,11 @@ from dsvm.solver.problem import Problem
 Marks: TypeAlias = np.ndarray
 """A set of rows: one packed bit for each id."""
 ProblemMaker: TypeAlias = Callable[[Tally, np.ndarray | None], Sequence[Problem]]
+
+
+class HeldOut(NamedTuple):
+    rows: Block  # of all the folds, with their decision values for X
+    stop: Reason  # why a fold ended early, if one did
 
 
 @dataclass(frozen=True)

@@ -50,18 +50,25 @@ def _is_weighting(value: object) -> bool:
     return isinstance(value, dict) and all(map(NOT_NEGATIVE.accepts, value.values()))
 
 
+def _is_goal(value: object) -> bool:
+    if isinstance(value, dict):
+        return list(value) in (["recall"], ["precision"]) and all(map(SHARE.accepts, value.values()))
+    return isinstance(value, str)
+
+
 NONE = _one_of(None)
 FLAG = Rule(lambda value: isinstance(value, Integral | np.bool_), "true or false")
 POSITIVE = _number(lambda x: 0 < x < math.inf, "a number above 0")
 POSITIVE_OR_INFINITE = _number(lambda x: x > 0, "a number above 0")
 NOT_NEGATIVE = _number(lambda x: 0 <= x < math.inf, "a number of at least 0")
+SHARE = _number(lambda x: 0 < x <= 1, "a number above 0 and at most 1")
 COUNT = _number(lambda n: n > 0, "a whole number above 0", Integral)
 _KERNEL_NAME = Rule(_is_kernel_name, " or ".join(map(repr, [*Formula.known, "precomputed"])))
 _KERNEL_OBJECT = Rule(lambda value: callable(value) or isinstance(value, FeatureMap), "a kernel object")
 
 RULES: dict[str, Rule] = {
     "C": POSITIVE_OR_INFINITE,
-    "nu": _number(lambda x: 0 < x <= 1, "a number above 0 and at most 1"),
+    "nu": SHARE,
     "epsilon": NOT_NEGATIVE,
     "delta": POSITIVE_OR_INFINITE,
     "kernel": _KERNEL_NAME | _KERNEL_OBJECT,
@@ -79,6 +86,7 @@ RULES: dict[str, Rule] = {
     "work_dir": Rule(lambda value: isinstance(value, str | os.PathLike | Location), "a path, a URL") | NONE,
     "class_weight": _one_of("balanced", None) | Rule(_is_weighting, "a mapping from class to weight"),
     "probability": Rule((FLAG | _one_of("deprecated")).accepts, FLAG.text),
+    "threshold": NONE | Rule(_is_goal, "a scorer's name, {recall: share} or {precision: share}"),
     "decision_function_shape": _one_of("ovr", "ovo"),
     **dict.fromkeys(("shrinking", "break_ties", "warm_start", "verbose", "remove_zero_eig"), FLAG),
 }

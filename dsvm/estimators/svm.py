@@ -8,9 +8,11 @@ from typing import Self
 import numpy as np
 
 from dsvm.cascade import Guess, Limits, Session, Tally, distinct
+from dsvm.data.blocks import Block
 from dsvm.estimators.attributes import SupportVectorAttributes
 from dsvm.estimators.base import KernelMachine
 from dsvm.estimators.containers import Predicted, Rows
+from dsvm.estimators.folds import Folds, HeldOut
 from dsvm.estimators.kernel_choice import kernel_for
 from dsvm.estimators.parameters import COUNT, check_parameters
 from dsvm.estimators.solutions import STOP_REASONS, DecisionFunctions, Solved, guesses_of, rescaled
@@ -78,6 +80,11 @@ class SVM(KernelMachine, SupportVectorAttributes):
         self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None
     ) -> Solved:
         return session.solve(kernel, problems, self._limits(session.log.began), guesses)
+
+    def _held_out(self, folds: Folds, kernel: Kernel, problems: Sequence[Problem], guesses: list[Guess]) -> HeldOut:
+        """Every fold starts from the same `guesses`, if there are any."""
+        solution = self._solve(folds.session, kernel, problems, guesses * len(folds) or None)
+        return HeldOut(Block.join(folds.held_out(kernel, problems, solution)), solution.stop)
 
     def _train(self, session: Session) -> Model:
         kernel = kernel_for(self, session)

@@ -9,6 +9,7 @@ from dsvm.data.options import DataOptions
 from dsvm.planner.embedded import SMALLEST_WORKER_BYTES
 
 Grid = dict[str, object] | list[dict[str, object]]
+TOP_LEVEL_PARAMETERS = frozenset({"work_dir", "threshold"})  # an estimator's, which are not given under `model:`
 SIZE_KEYS = frozenset({"workers", "threads_per_worker", "memory_per_worker"})
 
 
@@ -84,6 +85,9 @@ class Config(Section):
     model: dict[str, object] = {}  # its keys depend on its `type`: see estimator.py
     cluster: Cluster = Cluster()
     tune: Tune = Tune()
+    threshold: object = None  # the classifiers' parameter of that name: see estimator.py
+    start_from: str | None = None
+    report: bool = False
     output: str = Field(min_length=1)
     work_dir: str | None = None
     storage_options: dict[str, object] = Field(default={}, repr=False, exclude=True)
@@ -93,6 +97,10 @@ class Config(Section):
         merged = self.storage_options | self.data.storage_options
         self.data = self.data.model_copy(update={"storage_options": merged})
         return self
+
+    @property
+    def chooses_type(self) -> bool:
+        return self.model.get("type") == "auto"
 
     def locate(self, path: str) -> Location:
         return Location.of(path, self.data.storage_options)

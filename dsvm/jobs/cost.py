@@ -14,6 +14,7 @@ from dsvm.jobs.cluster import embedded_size, is_embedded_for, open_cluster, surr
 from dsvm.jobs.config import Cluster, Config
 from dsvm.jobs.estimator import build_estimator
 from dsvm.jobs.inputs import read_training
+from dsvm.jobs.model_choice import with_chosen_type
 from dsvm.jobs.progress import Progress
 from dsvm.planner import forecast as planner
 from dsvm.planner.forecast import Forecast, RunFacts, Trial
@@ -24,13 +25,13 @@ from dsvm.threads import usable_cores
 
 def estimate_cost(config: Config, progress: Progress) -> Forecast:
     """It reads the data once, and leaves `output` alone."""
-    estimator = build_estimator(config.model)
     workers, threads = _capacity(config.cluster)
     trial_threads = min(threads, usable_cores())
-    estimator.set_params(n_jobs=trial_threads)
     with tempfile.TemporaryDirectory(prefix="dsvm-") as temporary:
         scratch = config.locate(config.work_dir or temporary)
         with locked(scratch):
+            estimator = build_estimator(with_chosen_type(config, scratch, progress).model, config.threshold)
+            estimator.set_params(n_jobs=trial_threads)
             training = read_training(config.data, estimator, scratch, progress)
             rows = training.recipe.n_train
             is_embedded = is_embedded_for(config.cluster, training.rows)

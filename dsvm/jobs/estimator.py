@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from dsvm.errors import InputError
 from dsvm.estimators.base import KernelMachine
 from dsvm.estimators.catalogue import ESTIMATORS
-from dsvm.jobs.config import Grid
+from dsvm.jobs.config import TOP_LEVEL_PARAMETERS, Grid
 from dsvm.jobs.validation import unknown_key
 from dsvm.kernels.maps import FeatureMap
 
@@ -18,12 +18,16 @@ ParameterLists = dict[str, list[object]]
 NUMBER_OR_FLAG = bool, int, float, int | None, float | None
 
 
-def build_estimator(section: Mapping[str, object]) -> KernelMachine:
+def build_estimator(section: Mapping[str, object], threshold: object = None) -> KernelMachine:
     name = str(section.get("type", "svc")).lower().replace("_", "-")
     if name not in ESTIMATORS:
-        raise InputError(f"model.type must be one of {', '.join(ESTIMATORS)}; got {name!r}")
+        raise InputError(f"model.type must be one of {', '.join(ESTIMATORS)}, or auto; got {name!r}")
     kind = ESTIMATORS[name]
     parameters = {key: _parameter(kind, "model.", key, value) for key, value in section.items() if key != "type"}
+    if threshold is not None:
+        if not hasattr(kind, "threshold"):
+            raise InputError(f"threshold is for a classifier of two classes, and model.type is {name}")
+        parameters["threshold"] = threshold
     estimator = kind().set_params(**parameters)
     estimator.parameters()  # checks them
     return estimator
@@ -47,7 +51,7 @@ def _parameter_lists(kind: type[KernelMachine], grid: Mapping[str, object]) -> P
 
 def _parameter(kind: type[KernelMachine], prefix: str, key: str, value: object) -> object:
     """`1e6` becomes an integer where one is wanted, and `no` a flag. The estimator itself refuses what fits nothing."""
-    types = {field.name: field.type for field in dataclasses.fields(kind) if field.name != "work_dir"}
+    types = {field.name: field.type for field in dataclasses.fields(kind) if field.name not in TOP_LEVEL_PARAMETERS}
     if key not in types:
         raise InputError(f"{unknown_key(prefix, key, [*types, 'type'])} (model.type is {kind.type})")
     if key == "kernel":

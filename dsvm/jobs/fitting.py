@@ -30,7 +30,7 @@ def search(tune: Tune, estimator: KernelMachine, rows: RecipeSource, client: Wor
     from dsvm.estimators.search.cv import SearchCV  # a plain fit does without scikit-learn's scorers
 
     recipe = rows.recipe
-    scoring = tune.scoring or ("accuracy" if recipe.task == "classification" else "r2")
+    scoring = tune.scoring or _default_scoring(estimator, recipe.task)
     searcher = SearchCV(estimator, build_grid(estimator, tune.grid), tune.folds, scoring, recipe.scale_target)
     results = searcher.fit(rows, client=client, progress=progress).cv_results_
     progress.note(*searcher.notes_)
@@ -52,6 +52,13 @@ def search(tune: Tune, estimator: KernelMachine, rows: RecipeSource, client: Wor
     }
     scores = {key: column for key, column in results.items() if key.endswith("_test_score") or key == "error"}
     return Fitted(searcher.best_estimator_, record(facts), {SEARCH: _table(tried, scores)})
+
+
+def _default_scoring(estimator: KernelMachine, task: str) -> str:
+    """Candidates are scored before any threshold is chosen, so with one, the score must not depend on the cut."""
+    if getattr(estimator, "threshold", None) is not None:
+        return "average_precision"
+    return "accuracy" if task == "classification" else "r2"
 
 
 def _table(candidates: Sequence[Mapping[str, object]], scores: Mapping[str, Sequence[object]]) -> str:

@@ -7,20 +7,25 @@ from dsvm.data.fingerprint import fingerprint
 from dsvm.data.location import Location
 from dsvm.errors import InputError
 from dsvm.jobs import fitting
+from dsvm.jobs.absent_classes import absent_in_training, describe_absent
 from dsvm.jobs.cluster import Connect, Workforce
 from dsvm.jobs.config import Config, Data
 from dsvm.jobs.estimator import build_estimator, build_grid
 from dsvm.jobs.evaluation import measure
+from dsvm.jobs.importance import importance
 from dsvm.jobs.inputs import Training, read_test, read_training
+from dsvm.jobs.model_choice import with_chosen_type
 from dsvm.jobs.problem import Problem, Request
 from dsvm.jobs.progress import Progress
 from dsvm.jobs.records import Record, plain, record, to_json
 from dsvm.jobs.resolved import resolve
-from dsvm.jobs.run_folder import MODEL, TASKS, RunFolder
+from dsvm.jobs.run_folder import MODEL, REPORT, TASKS, RunFolder
 from dsvm.jobs.summary import Summary, describe_model, describe_run
 from dsvm.jobs.yaml_text import to_yaml
 from dsvm.model.file import read_model
 from dsvm.model.model import Model
+
+TEST_RESULTS = "test", "importance", "importance_metric", "importance_rows"
 
 
 class Outcome(NamedTuple):
@@ -43,17 +48,33 @@ class Job:
         self.config = config
         self.progress = progress
         self.with_search = with_search
-        self.estimator = build_estimator(config.model)
-        build_grid(self.estimator, config.tune.grid)  # only to check it
+        if not config.chooses_type:
+            self._build_estimator()
         work_dir = config.locate(config.work_dir) if config.work_dir else None
         self.folder = RunFolder(config.locate(config.output), work_dir)
 
+    def _build_estimator(self) -> None:
+        self.estimator = build_estimator(self.config.model, self.config.threshold)
+        build_grid(self.estimator, self.config.tune.grid)  # only to check it
+
     def complete(self, connect: Connect, overwrite: bool) -> Outcome:
+        outcome = self._train_and_test(connect, overwrite)
+        if self.config.report and not (self.folder / REPORT).exists():
+            from dsvm.report.page import write_report  # Matplotlib is slow to import
+
+            self.progress.phase("writing the report")
+            write_report(self.folder.location)
+        return outcome
+
+    def _train_and_test(self, connect: Connect, overwrite: bool) -> Outcome:
         """The model is saved before it is tested, so that a stop while testing loses nothing."""
         data = self.config.data
         folder = self.folder
         progress = self.progress
         with folder.holding([self.config.locate(path) for path in (data.train, data.test) if path]):
+            if self.config.chooses_type:
+                self.config = with_chosen_type(self.config, folder.work, progress)
+                self._build_estimator()
             request = self._request()
             earlier = None if overwrite else self._earlier_result(request)
             saved = earlier if earlier and self._suffices(earlier) else None
@@ -72,10 +93,12 @@ class Job:
             saved = saved or self._train(request.problem, training, client, earlier)
 
             settings = self._settings_of(saved.model)
-            summary = record(saved.summary.facts) | {"settings": plain(settings, str), "test_stamp": test_stamp}
-            summary.pop("test", None)
+            summary = record({key: value for key, value in saved.summary.facts.items() if key not in TEST_RESULTS})
+            summary |= {"settings": plain(settings, str), "test_stamp": test_stamp}
             if test is not None:
-                summary["test"] = measure(read_model(folder / MODEL), test, client, progress)
+                model = read_model(folder / MODEL)
+                summary["test"] = measure(model, test, client, progress)
+                summary |= importance(model, test, progress)
             is_converged = saved.summary.certificate.converged
             folder.finish(to_yaml(settings), summary, is_converged)
         return Outcome(summary, is_converged, folder / MODEL, saved.run)
@@ -127,6 +150,9 @@ class Job:
         model.parameters["work_dir"] = None
         if "warm_start" in model.parameters:
             model.parameters["warm_start"] = False
+        absent = [] if self.config.data.test or self.config.data.test_fraction else absent_in_training(model)
+        if absent:
+            progress.warn(f"on the training rows, {describe_absent(absent, n_classes=2)}")
         facts = describe_model(model) | describe_run(run) | fitted.facts
         facts |= {"settings": plain(self._settings_of(model), str), "problem": problem.digest}
         self.folder.save(problem, fitted.estimator.save, fitted.files | {TASKS: to_json(run.timings)}, facts)

@@ -1,18 +1,22 @@
 """From a YAML file or a dict, and changes to it, to checked settings."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from dsvm.data.location import absolute
+from dsvm.data.formats.catalogue import compression_of, format_of
+from dsvm.data.location import Location, absolute
 from dsvm.data.options import DataOptions
 from dsvm.errors import InputError
 from dsvm.jobs.config import SIZE_KEYS, Cluster, Config
 from dsvm.jobs.validation import validate
+from dsvm.planner.validation import TEST_FRACTION
 
 Tree: TypeAlias = dict[str, object]
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, object]
-PATH_KEYS = "data.train", "data.test", "cluster.scheduler_file", "output", "work_dir"
+PATH_KEYS = "data.train", "data.test", "cluster.scheduler_file", "start_from", "output", "work_dir"
+SVMLIGHT_START = re.compile(rb"[+-]?\d")
 
 
 class Change(NamedTuple):
@@ -47,6 +51,24 @@ def load_config(
     return validate(Config, tree)
 
 
+def names_data(path: str) -> bool:
+    """Whether a command's argument is plainly data. A config may have any other name, or be JSON."""
+    place = Location.of(path)
+    has_data_extension = format_of(place) is not None and not place.name.lower().endswith(".json")
+    if has_data_extension or compression_of(place) is not None or os.path.isdir(path) or not place.is_local:
+        return True
+    return os.path.isfile(path) and SVMLIGHT_START.match(place.head(2)) is not None
+
+
+def config_for(data: str, changes: Sequence[Change]) -> Tree:
+    """What a run without a config does, before the `changes`."""
+    section: Tree = {"train": data, "on_unusable": "ignore"}
+    if all(change.key != "data.test" for change in changes):
+        section["test_fraction"] = TEST_FRACTION
+    name = re.split(r"[.*?[]", Location.of(data).name)[0] or "run"
+    return {"data": section, "model": {"type": "auto"}, "report": True, "output": f"runs/{name}"}
+
+
 def load_data_options(changes: Iterable[Change]) -> DataOptions:
     """The `data:` keys alone, with or without their prefix."""
     tree: Tree = {}
@@ -68,7 +90,7 @@ def _read_tree(path: str) -> Tree:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold the keys data, model and output")
+        raise InputError(f"{path} must hold the keys data, model and output. If it is data, give --target")
     _anchor(content, os.path.dirname(os.path.abspath(path)))
     return content
 

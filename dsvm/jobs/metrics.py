@@ -10,12 +10,12 @@ import numpy as np
 from dsvm.data.columns import listing
 from dsvm.data.moments import Moments
 from dsvm.jobs.ranking import Ranking
+from dsvm.jobs.two_classes import CURVE_DIGITS, CURVE_POINTS, Reliability, positive_scores
 from dsvm.model import pairwise
 from dsvm.model.model import Model
 
 MOST_SCORES = 1 << 20  # that the rankings of all classes keep apart
 LEAST_CLASS_SCORES = 1 << 14  # however many classes there are
-ROC_POINTS = 200
 RESIDUAL_POINTS = 1000
 NOTHING = np.empty(0)
 
@@ -52,6 +52,10 @@ class Metrics(ABC):
     @abstractmethod
     def result(self) -> dict[str, object]: ...
 
+    def never_predicted(self) -> list[str]:
+        """The classes that some rows have, and none was given."""
+        return []
+
     def describe_unseen(self) -> str:
         return describe_unseen(dict(self.unseen.most_common()), self.classes)
 
@@ -87,6 +91,10 @@ class Classification(Metrics):
         for scores, (i, ranking) in zip(batch.scores[is_seen].T, self.rankings.items(), strict=True):
             ranking.add(scores, actual[is_seen] == i)
 
+    def never_predicted(self) -> list[str]:
+        is_absent = (self.confusion.sum(axis=1) > 0) & (self.confusion.sum(axis=0) == 0)
+        return [str(self.classes[i]) for i in np.flatnonzero(is_absent)]
+
     @np.errstate(invalid="ignore")
     def result(self) -> dict[str, object]:
         right = self.confusion.diagonal()
@@ -97,6 +105,7 @@ class Classification(Metrics):
         result: dict[str, object] = {
             "rows": rows,
             "accuracy": right.sum() / rows,
+            "baseline_accuracy": self.confusion.sum(axis=1).max() / rows,
             "balanced_accuracy": _mean_of_known(recall),
             "roc_auc": _mean_of_known(areas),
             "classes": [str(name) for name in self.classes],
@@ -104,12 +113,40 @@ class Classification(Metrics):
             "recall": recall,
             "confusion": self.confusion,
             "unseen_labels": dict(self.unseen.most_common()),
+            "never_predicted": self.never_predicted(),
         }
         if len(curves) == 1 and np.isfinite(areas[0]):
             fpr, tpr = curves[0]
-            evenly = np.unique((fpr + tpr).searchsorted(np.linspace(0, 2, ROC_POINTS)))
-            result["roc"] = {"fpr": fpr[evenly].round(5), "tpr": tpr[evenly].round(5)}
+            evenly = np.unique((fpr + tpr).searchsorted(np.linspace(0, 2, CURVE_POINTS)))
+            result["roc"] = {"fpr": fpr[evenly].round(CURVE_DIGITS), "tpr": tpr[evenly].round(CURVE_DIGITS)}
         return result
+
+
+class TwoClasses(Classification):
+    """It leads with the positive class: the one given, or else the recipe's, or else the rarer in these rows."""
+
+    def __init__(self, model: Model, positive: int | None) -> None:
+        super().__init__(model)
+        self.model = model
+        self.positive = model.recipe.positive if positive is None and model.recipe else positive
+        self.reliability = Reliability()
+
+    def add(self, batch: Batch) -> None:
+        super().add(batch)
+        if self.model.sigmoids is not None:
+            actual = self._numbered(batch.actual)
+            is_seen = actual >= 0
+            self.reliability.add(self.model.predict_proba(-batch.scores[is_seen])[:, 1], actual[is_seen] == 1)
+
+    @np.errstate(invalid="ignore")
+    def result(self) -> dict[str, object]:
+        n_first, n_second = self.confusion.sum(axis=1)
+        rarer = 0 if n_first < n_second else 1
+        positive = rarer if self.positive is None else self.positive
+        scores = {"positive": str(self.classes[positive])} | positive_scores(self.confusion, self.rankings[1], positive)
+        if self.model.sigmoids is not None:
+            scores["calibration"] = self.reliability.curve(positive)
+        return scores | {key: value for key, value in super().result().items() if key not in scores}
 
 
 def _mean_of_known(values: np.ndarray) -> float:
@@ -173,7 +210,7 @@ class Novelty(Metrics):
         return {"rows": self.rows, "outliers": self.outliers, "outlier_share": self.outliers / max(self.rows, 1)}
 
 
-def metrics_for(model: Model) -> Metrics:
-    if model.task == "classification":
-        return Classification(model)
+def metrics_for(model: Model, positive: int | None = None) -> Metrics:
+    if model.classes is not None:
+        return TwoClasses(model, positive) if len(model.classes) == 2 else Classification(model)
     return Regression(model) if model.task == "regression" else Novelty(model)

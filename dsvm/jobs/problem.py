@@ -67,7 +67,7 @@ class Request:
 
 
 def _deciding_keys(settings: Mapping[str, Plain]) -> Record:
-    keys: Record = {}
+    keys: Record = {"threshold": settings["threshold"]} if "threshold" in settings else {}
     for name in ("data", "model", "tune"):
         section = settings.get(name)
         if isinstance(section, dict):

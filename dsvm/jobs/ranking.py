@@ -1,4 +1,4 @@
-"""The ROC curve of any number of rows, in bounded memory."""
+"""The order of any number of scored rows, in bounded memory."""
 
 import numpy as np
 
@@ -34,7 +34,11 @@ class Ranking:
                 return table
             self.dropped_bits = max(self.dropped_bits + MORE_DROPPED_BITS, FIRST_DROPPED_BITS)
 
+    def counts(self) -> np.ndarray:
+        """[score, (negatives, positives)], from the highest score down."""
+        return self._merge()[::-1, 1:]
+
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates; NaN if either side is absent."""
-        negatives, positives = np.vstack([[0, 0], self._merge()[::-1, 1:].cumsum(axis=0)]).T
+        negatives, positives = np.vstack([[0, 0], self.counts().cumsum(axis=0)]).T
         return negatives / negatives[-1], positives / positives[-1]

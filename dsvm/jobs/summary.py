@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MOST_HISTORY = 500  # entries: the file does not grow with the run
 BRIEF = "type", "n_rows", "n_features", "n_support", "rounds", "seconds", "best_params", "best_score", "certificate"
+MOST_BRIEF_COLUMNS = 5
 UNTESTED = "untested"
 
 
@@ -68,6 +69,8 @@ def describe_model(model: "Model") -> Record:
         "n_support": len(model.ids),
         "notes": recipe.notes if recipe else (),
     }
+    if model.threshold:
+        facts["threshold"] = model.threshold
     if model.type != "kernel-pca" and model.certificate:
         facts["margin"] = model.margin[0] if len(model.margin) == 1 else model.margin
         facts["n_free"] = model.statistics["free"].sum()
@@ -98,4 +101,8 @@ def describe_run(run: "Run") -> Record:
 
 def brief(summary: Record) -> Record:
     """What a person reads at the end of a run."""
-    return {key: summary[key] for key in (*BRIEF, "test") if key in summary}
+    facts = {key: summary[key] for key in (*BRIEF, "threshold", "test") if key in summary}
+    drops = summary.get("importance")
+    if isinstance(drops, dict):
+        facts["importance"] = dict(list(drops.items())[:MOST_BRIEF_COLUMNS])
+    return facts

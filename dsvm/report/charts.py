@@ -20,6 +20,7 @@ SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.05, 0.6, 64)))  # light
 MOST_POINTS = 300
 MOST_TICKS = 12
 MOST_BARS = 12
+MOST_COLUMNS = 20
 MOST_UPRIGHT_CHARACTERS = 24  # of the labels along one axis
 
 
@@ -101,6 +102,37 @@ def roc(ax: Axes, fpr: Sequence[float], tpr: Sequence[float]) -> Axes:
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     ax.plot(thin(fpr, 1000), thin(tpr, 1000), color=BLUE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate")
+    return ax
+
+
+def precision_recall(ax: Axes, test: Record) -> Axes:
+    curve = test["precision_recall"]
+    ax.axhline(test["positive_share"], color=GREY, linestyle=":", linewidth=1, label="guessing")
+    ax.plot(thin(curve["recall"]), thin(curve["precision"]), color=BLUE)
+    ax.plot(test["recall"], test["precision"], "o", color=ORANGE, clip_on=False, label="this model's cut")
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    ax.legend(frameon=False)
+    return ax
+
+
+def calibration(ax: Axes, bins: Record) -> Axes:
+    shares = np.array(bins["rows"]) / max(bins["rows"])
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    ax.plot(bins["predicted"], bins["observed"], color=BLUE, linewidth=1)
+    ax.scatter(bins["predicted"], bins["observed"], s=10 + 110 * shares, color=BLUE)
+    ax.set(xlabel="Predicted probability", ylabel="Share that is positive")
+    return ax
+
+
+def importance(ax: Axes, drops: Mapping[str, float], metric: str) -> Axes:
+    """The first columns, which are the most important."""
+    names = list(drops)[:MOST_COLUMNS]
+    ax.barh(range(len(names)), [drops[name] for name in names], color=BLUE)
+    ax.set_yticks(range(len(names)), [name[:MOST_UPRIGHT_CHARACTERS] for name in names], parse_math=False)
+    ax.axvline(0, color=GREY, linewidth=1)
+    ax.locator_params("x", nbins=5)
+    ax.invert_yaxis()
+    ax.set_xlabel(f"Fall in {metric}", parse_math=False)
     return ax
 
 

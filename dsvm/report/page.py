@@ -87,8 +87,17 @@ def _classes(test: Record) -> list[_ClassRow]:
     confusion = np.array(test["confusion"])
     totals = confusion.sum(axis=1)
     kept = np.sort(np.argsort(confusion.diagonal() - totals, kind="stable")[:MOST_CLASSES])
-    names, precision, recall = (test[key] for key in ("classes", "precision", "recall"))
-    return [_ClassRow(names[i], precision[i], recall[i], int(totals[i]), confusion[i, kept].tolist()) for i in kept]
+
+    def row(i: int) -> _ClassRow:
+        precision = _share(confusion[i, i], confusion[:, i].sum())
+        recall = _share(confusion[i, i], totals[i])
+        return _ClassRow(test["classes"][i], precision, recall, int(totals[i]), confusion[i, kept].tolist())
+
+    return [row(i) for i in kept]
+
+
+def _share(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None
 
 
 def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

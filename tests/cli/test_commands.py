@@ -78,7 +78,9 @@ def test_predictions_keep_the_order_of_many_pieces_and_match_scikit_learn(cli, c
     assert found["confusion"] == metrics.confusion_matrix(true, out["prediction"]).tolist()
     assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(true, out["decision"]))
     assert found["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(true, out["prediction"]))
-    assert found["precision"] == pytest.approx(metrics.precision_score(true, out["prediction"], average=None))
+    assert found["precision"] == pytest.approx(
+        metrics.precision_score(true, out["prediction"], pos_label=found["positive"])
+    )
     assert len(found["roc"]["fpr"]) <= 200 and found["roc"]["fpr"][-1] == found["roc"]["tpr"][-1] == 1
 
 

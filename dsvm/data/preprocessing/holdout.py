@@ -28,7 +28,7 @@ class Strata(NamedTuple):
 Scan: TypeAlias = Callable[[], Iterable[Strata]]
 
 
-def _keys(ids: np.ndarray, seed: int) -> np.ndarray:
+def random_keys(ids: np.ndarray, seed: int) -> np.ndarray:
     """SplitMix64, which stays the same whatever NumPy's generators do."""
     x = (ids.astype(np.uint64) + np.uint64((seed * 0xD1342543DE82EF95 + 1) % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -43,7 +43,7 @@ def _bins(keys: np.ndarray) -> np.ndarray:
 def chosen(strata: Strata, cuts: Cuts, seed: int, held_out: bool) -> np.ndarray:
     by_class = np.array([cuts.get(name, (0, KEY_LIMIT)) for name in strata.names], np.uint64).reshape(-1, 2)
     first, second = by_class[strata.codes].T
-    keys = _keys(strata.ids, seed)
+    keys = random_keys(strata.ids, seed)
     return keys < first if held_out else (first <= keys) & (keys < second)
 
 
@@ -79,7 +79,7 @@ def _keys_by_class(scan: Scan, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     for ids, codes, names in scan():
         order = np.argsort(codes, kind="stable")
         ends = np.cumsum(np.bincount(codes, minlength=len(names)))
-        yield from zip(names, np.split(_keys(ids[order], seed), ends[:-1]), strict=False)
+        yield from zip(names, np.split(random_keys(ids[order], seed), ends[:-1]), strict=False)
 
 
 def _cumulative_histograms(scan: Scan, seed: int) -> dict[str, np.ndarray]:

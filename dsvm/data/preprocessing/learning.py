@@ -1,7 +1,5 @@
 """Learning a recipe in streaming passes: the roles of the columns, the training rows, then their statistics."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from dsvm.data.columns import Faults, listing
@@ -9,13 +7,13 @@ from dsvm.data.dataset import Dataset
 from dsvm.data.options import DataOptions
 from dsvm.data.preprocessing.encoding import DENSE_WIDTH
 from dsvm.data.preprocessing.features import Features, learn_features
-from dsvm.data.preprocessing.holdout import Strata, learn_cuts
 from dsvm.data.preprocessing.kinds import Feature, Vector
 from dsvm.data.preprocessing.precomputed import read_serials
 from dsvm.data.preprocessing.recipe import LearningTask, Recipe, ScaleKind
 from dsvm.data.preprocessing.roles import Roles, assign_roles
 from dsvm.data.preprocessing.scaling import Measures
 from dsvm.data.preprocessing.sources import MatrixSource, Subset, TableSource, source_of
+from dsvm.data.preprocessing.splitting import Splitter, with_time_format
 from dsvm.data.preprocessing.targets import label_kind
 from dsvm.data.store.matrices import StoredMatrix
 from dsvm.data.store.spans import Span
@@ -34,6 +32,16 @@ def learn(dataset: Dataset, options: DataOptions, task: LearningTask, precompute
     else:
         learner.learn_matrix(dataset.data)
     return learner.finish()
+
+
+def learn_targets(dataset: Dataset, options: DataOptions) -> Recipe:
+    """A recipe that reads only the targets, as a classifier's labels."""
+    learner = _Learner(dataset, options, "classification", precomputed=False)
+    if isinstance(dataset.data, StoredTable):
+        learner.learn_roles(dataset.data, Faults())
+    else:
+        learner.learn_layout(dataset.data)
+    return learner.recipe
 
 
 def _scale_kind(dataset: Dataset, options: DataOptions, precomputed: bool) -> ScaleKind:
@@ -78,8 +86,7 @@ class _Learner:
     def _source(self, subset: Subset = "train") -> TableSource | MatrixSource:
         return source_of(self.recipe, self.dataset, subset)
 
-    def learn_table(self, table: StoredTable) -> None:
-        faults = Faults()
+    def learn_roles(self, table: StoredTable, faults: Faults) -> Roles:
         roles = assign_roles(table, self.options, self.notes, faults)
         self._set(
             columns=roles.columns,
@@ -89,8 +96,16 @@ class _Learner:
             target=roles.target,
             weight=roles.weight,
             text=roles.text,
+            group=roles.group,
+            time=roles.time,
         )
+        self.recipe = with_time_format(self.recipe, table, self.options.date_format)
         self._learn_labels()
+        return roles
+
+    def learn_table(self, table: StoredTable) -> None:
+        faults = Faults()
+        roles = self.learn_roles(table, faults)
         subset: Subset = "train"
         try:
             if self.options.on_missing == "drop" and roles.features:
@@ -120,9 +135,9 @@ class _Learner:
         if self.recipe.scale != "none":
             self._set(shift=tuple(features.shift), factor=tuple(features.factor))
 
-    def learn_matrix(self, matrix: StoredMatrix) -> None:
+    def learn_layout(self, matrix: StoredMatrix) -> None:
         options = self.options
-        for key in ("features", "ignore", "categorical", "words", "text"):
+        for key in ("features", "ignore", "categorical", "words", "text", "group", "time"):
             if getattr(options, key) not in (None, ()):
                 raise InputError(f"data.{key} is for tables, and {matrix.name} is a plain matrix")
         if options.weight is not None and matrix.weight is None:
@@ -137,6 +152,9 @@ class _Learner:
         elif self.recipe.task == "classification":  # the array's type says it
             y = matrix.read(Span(0, 1), with_rows=False).y
             self._set(text_labels=y is not None and y.dtype.kind == "U")
+
+    def learn_matrix(self, matrix: StoredMatrix) -> None:
+        self.learn_layout(matrix)
         self._choose_rows()
         if self.recipe.scale != "none":
             self._scale_matrix(matrix)
@@ -159,30 +177,7 @@ class _Learner:
             self.notes.append(f"labels: spellings taken as one: {listing(kind.remarks)}")
 
     def _choose_rows(self) -> None:
-        options = self.options
-        source = self._source()
-        n_usable = self._count("train")
-        if not n_usable:
-            raise InputError(f"{self.dataset.name} has no row to train on: each lacks its target or was dropped")
-        if n_usable < source.n_rows:
-            cause = "no target or an empty cell" if self.recipe.drop_incomplete else "no target"
-            self.notes.append(f"left out {source.n_rows - n_usable:,} row(s) with {cause}")
-        self._set(n_train=n_usable)
-        if not options.test_fraction and (options.sample or n_usable) >= n_usable:
-            return
-
-        def scan() -> Iterator[Strata]:
-            return (source.strata(rows.place.ids, rows.y) for rows in source.scan(with_rows=False))
-
-        self._set(cuts=learn_cuts(scan, options.seed, options.test_fraction, options.sample))
-        self._set(n_train=self._count("train"))
-        self.notes.append(
-            f"training on {self.recipe.n_train:,} of {n_usable:,} rows; "
-            f"{self._count('test'):,} held out (seed {options.seed})"
-        )
-
-    def _count(self, subset: Subset) -> int:
-        return sum(len(rows.place.ids) for rows in self._source(subset).scan(with_rows=False))
+        self.recipe = Splitter(self.recipe, self.dataset, self.options, self.notes).split()
 
     def _scale_matrix(self, matrix: StoredMatrix) -> None:
         width = self.recipe.n_features

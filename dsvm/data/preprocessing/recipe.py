@@ -44,6 +44,10 @@ class Recipe(BaseModel):
     text: str | None = None
     target: str | None = None
     weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    time_is_date: bool = False  # or else a number
+    time_format: str | None = None  # as a `Calendar`'s
     missing: tuple[str, ...] = ()
     drop_incomplete: bool = False
 
@@ -51,10 +55,13 @@ class Recipe(BaseModel):
     text_labels: bool = False
     boolean_labels: bool = False
     classes: tuple[str, ...] = ()  # a table's text labels, which other spellings are matched to
+    positive: Literal[0, 1] | None = None  # of two sorted classes, the one that scores and the threshold speak of
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     n_train: int = Field(default=0, ge=0)
-    cuts: dict[str, tuple[_Key, _Key]] = {}  # see holdout.py; empty when every row trains
+    cuts: dict[str, tuple[_Key, _Key]] = {}  # see holdout.py; empty when no row is left out at random
+    test_groups_from: float | None = None  # see boundaries.py
+    test_times_from: float | None = None
 
     # A kernel sees (x - shift) * factor, and the solver (y - target_shift) / target_spread.
     scale: ScaleKind = "none"
@@ -70,7 +77,9 @@ class Recipe(BaseModel):
             raise ValueError("the scaling does not fit the features")
         if self.columns and sum(feature.width for feature in self.features) != self.n_features:
             raise ValueError("the columns do not fit the features")
-        if {*self.inputs, self.target, self.weight} - {None, *self.columns} or (self.columns and not self.inputs):
+        if {*self.inputs, self.target, self.weight, self.group, self.time} - {None, *self.columns} or (
+            self.columns and not self.inputs
+        ):
             raise ValueError("it names unknown columns")
         if len(self.serials) not in (0, self.n_features):
             raise ValueError("the serial numbers do not fit the features")
@@ -99,6 +108,15 @@ class Recipe(BaseModel):
                 ) from None
             where, fault = next(iter(faults.items()))
             raise InputError(f"the model's data recipe is damaged: {where[:80]} {fault['msg']}") from None
+
+    @property
+    def has_boundaries(self) -> bool:
+        return self.test_groups_from is not None or self.test_times_from is not None
+
+    @property
+    def is_split(self) -> bool:
+        """Whether some usable rows of the training input are not trained on."""
+        return bool(self.cuts) or self.has_boundaries
 
     @property
     def inputs(self) -> list[str]:

@@ -21,6 +21,8 @@ class Roles:
     target: str | None
     weight: str | None
     text: str | None
+    group: str | None
+    time: str | None
 
 
 def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], faults: Faults) -> Roles:
@@ -40,6 +42,8 @@ def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], fau
     target = named("target", options.target)
     weight = named("weight", options.weight)
     text = named("text", options.text)
+    group = named("group", options.group)
+    time = named("time", options.time)
     categorical = named("categorical", *options.categorical)
     words = named("words", *options.words)
     features = named("features", *options.features or ())
@@ -49,9 +53,14 @@ def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], fau
     twice = [name for name, count in Counter(features + text + weight + target).items() if count > 1]
     if twice:
         raise InputError(f"column {twice[0]!r} is named twice among data.target, weight, features, words and text")
+    for name in group + time:
+        if name in features + categorical + text + target:
+            raise InputError(
+                f"column {name!r} is data.group or data.time, so it can be neither a feature nor the target"
+            )
 
     if options.features is None and not text:
-        others = {*target, *weight, *ignored}
+        others = {*target, *weight, *group, *time, *ignored}
         features = [name for name in dict.fromkeys([*schema.explicit, *categorical, *words]) if name not in others]
         unlisted = [name for name in features if name not in categorical + words]
         left_out = _row_numbers(table, unlisted, options, notes, faults)
@@ -69,9 +78,11 @@ def assign_roles(table: StoredTable, options: DataOptions, notes: list[str], fau
         faults.raise_any()
         raise InputError(f"{where} has no feature column left. Its columns are: {listing(schema.explicit)}")
 
-    used = {*schema.explicit, *features, *target, *weight, *text}
+    used = {*schema.explicit, *features, *target, *weight, *text, *group, *time}
     columns = tuple(name for name in schema.names if name in used)
-    return Roles(columns, features, categorical, words, _only(target), _only(weight), _only(text))
+    return Roles(
+        columns, features, categorical, words, _only(target), _only(weight), _only(text), _only(group), _only(time)
+    )
 
 
 def _only(names: list[str]) -> str | None:

@@ -12,6 +12,7 @@ from dsvm.data.blocks import Block, Matrix
 from dsvm.data.cells import Cells, spelt
 from dsvm.data.columns import Faults, listing
 from dsvm.data.dataset import Dataset
+from dsvm.data.preprocessing.boundaries import group_keys, time_keys
 from dsvm.data.preprocessing.encoding import DENSE_WIDTH, Place, encode, n_entries, numbers_of
 from dsvm.data.preprocessing.holdout import Strata, chosen
 from dsvm.data.preprocessing.matching import positional_features, require_inputs, schema_for
@@ -22,6 +23,7 @@ from dsvm.data.preprocessing.targets import RawTargets, targets_of
 from dsvm.data.store.matrices import ENTRY_BYTES, StoredMatrix
 from dsvm.data.store.spans import PASS_BYTES, Span
 from dsvm.data.store.tables import NUMBER_BYTES, StoredTable
+from dsvm.data.study import Study
 from dsvm.errors import InputError
 
 Subset: TypeAlias = Literal["train", "test", "labelled", "all"]
@@ -39,6 +41,8 @@ class RawBlock(Generic[Raw]):
     place: Place
     y: np.ndarray | None
     weight: np.ndarray | None
+    groups: np.ndarray | None  # as keys: see boundaries.py
+    times: np.ndarray | None
 
 
 class _Stored(NamedTuple, Generic[Raw]):
@@ -48,6 +52,8 @@ class _Stored(NamedTuple, Generic[Raw]):
     targets: RawTargets | None
     weights: Cells | None
     is_complete: np.ndarray | bool = True
+    groups: Cells | None = None
+    times: Cells | None = None
 
 
 def source_of(recipe: Recipe, dataset: Dataset, subset: Subset) -> "TableSource | MatrixSource":
@@ -61,7 +67,7 @@ class RecipeSource(ABC, Generic[Raw]):
     """A `Source`. Tables and matrices differ in how rows are read and encoded, and not in which are chosen."""
 
     def __init__(self, recipe: Recipe, dataset: Dataset, subset: Subset) -> None:
-        if subset == "test" and not recipe.cuts:
+        if subset == "test" and not recipe.is_split:
             raise InputError("no rows were held out: set data.test_fraction or data.test")
         self.is_split = subset in ("train", "test")
         if not self.is_split:  # another file may spell things in ways of its own
@@ -120,7 +126,11 @@ class RecipeSource(ABC, Generic[Raw]):
                 weight = numbers_of(stored.weights, weight_name, recipe.missing if recipe.columns else (), place)
         faults.raise_any()
 
-        if recipe.cuts and self.is_split:
+        groups = None if stored.groups is None else group_keys(recipe, stored.groups, place)
+        times = None if stored.times is None else time_keys(recipe, stored.times, place)
+        keep &= self._is_on_this_side(groups, recipe.test_groups_from)
+        keep &= self._is_on_this_side(times, recipe.test_times_from)
+        if recipe.cuts and self.is_split and not (self.subset == "test" and recipe.has_boundaries):
             strata = self.strata(place.ids[keep], None if y is None else y[keep])
             keep[keep.copy()] = chosen(strata, recipe.cuts, recipe.seed, held_out=self.subset == "test")
         if weight is not None:
@@ -128,10 +138,30 @@ class RecipeSource(ABC, Generic[Raw]):
             if is_bad.any():
                 raise InputError(f"{place.cell(weight_name, is_bad.argmax())}: a weight must be a number, 0 or more")
         if keep.all():
-            return RawBlock(stored.X, place, y, weight)
-        y = None if y is None else y[keep]
-        weight = None if weight is None else weight[keep]
-        return RawBlock(self._take(stored.X, keep), Place(place.name, place.ids[keep]), y, weight)
+            return RawBlock(stored.X, place, y, weight, groups, times)
+        kept = (None if column is None else column[keep] for column in (y, weight, groups, times))
+        return RawBlock(self._take(stored.X, keep), Place(place.name, place.ids[keep]), *kept)
+
+    def _is_on_this_side(self, keys: np.ndarray | None, boundary: float | None) -> np.ndarray | bool:
+        """A row without a time is on neither."""
+        if keys is None:
+            return True
+        if boundary is None:
+            return ~np.isnan(keys)
+        return keys >= boundary if self.subset == "test" else keys < boundary
+
+    def study(self) -> Study:
+        """The keys are NaN for the rows that are not in this subset."""
+        recipe = self.recipe
+        groups = None if recipe.group is None else np.full(self.n_rows, np.nan)
+        times = None if recipe.time is None else np.full(self.n_rows, np.nan)
+        study = Study(groups, times, recipe.positive)
+        for rows in self.scan(with_rows=False) if study.ties_rows else ():
+            if groups is not None:
+                groups[rows.place.ids] = rows.groups
+            if times is not None:
+                times[rows.place.ids] = rows.times
+        return study
 
     def strata(self, ids: np.ndarray, y: np.ndarray | None) -> Strata:
         if y is None or self.recipe.task != "classification":
@@ -176,13 +206,16 @@ class TableSource(RecipeSource[list[Cells]]):
         inputs = recipe.inputs or [feature.name for feature in self.features]
         self.positions = require_inputs(schema, inputs, self.features, table.name)
 
-        self.extras: dict[str, int] = {}  # the positions of the target and the weight, where they are needed
+        self.extras: dict[str, int] = {}  # the positions of the columns with other roles, where they are needed
         if self.is_supervised:
             if target is None:
                 raise InputError(f"set data.target to one of the columns of {table.name}: {listing(schema.explicit)}")
             [self.extras["target"]] = schema.require_values([target], table.name, "data.target")
         if subset == "train" and recipe.weight is not None:
             [self.extras["weight"]] = schema.require_values([recipe.weight], table.name, "data.weight")
+        for role, column in (("group", recipe.group), ("time", recipe.time)):
+            if self.is_split and column is not None:
+                [self.extras[role]] = schema.require_values([column], table.name, f"data.{role}")
 
     def _read(self, span: Span, with_rows: bool) -> _Stored[list[Cells]]:
         is_dropping = self.recipe.drop_incomplete and self.is_split
@@ -195,7 +228,9 @@ class TableSource(RecipeSource[list[Cells]]):
             for feature, cells in zip(self.features, X, strict=False):
                 if feature.kind != "words":  # no text is a text
                     is_complete &= ~cells.without(self.recipe.missing, numeric=feature.kind != "category").is_empty
-        return _Stored(X, extras.get("target"), extras.get("weight"), is_complete)
+        return _Stored(
+            X, extras.get("target"), extras.get("weight"), is_complete, extras.get("group"), extras.get("time")
+        )
 
     def _take(self, X: list[Cells], keep: np.ndarray) -> list[Cells]:
         return [cells[keep] for cells in X]

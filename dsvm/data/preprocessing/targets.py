@@ -1,17 +1,20 @@
 """The target column as labels or numbers."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dsvm.data.cells import NOT_A_NUMBER, TRUTH_VALUES, Cells, as_number
+from dsvm.data.cells import NOT_A_NUMBER, TRUTH_VALUES, Cells, as_number, spelt
+from dsvm.data.columns import listing
 from dsvm.data.preprocessing.categories import MAX_CATEGORIES, UNSEEN, counts_of, match, merge_spellings
 from dsvm.data.preprocessing.encoding import Place, numbers_of
 from dsvm.data.preprocessing.recipe import Recipe
+from dsvm.errors import InputError
 
 RawTargets: TypeAlias = Cells | np.ndarray  # of a table, or of a matrix
+Label: TypeAlias = str | float
 
 NUMBERS_PER_STRAY = 20  # rarer words among numeric labels are likely strays, which reading them as numbers reports
 MOST_EXACT = 2**53  # whole number in float64
@@ -65,6 +68,21 @@ def label_kind(recipe: Recipe, parts: Iterable[RawTargets]) -> LabelKind:
         return LabelKind(is_text=True)
     classes, remarks = merge_spellings(counts)
     return LabelKind(is_text=True, classes=tuple(classes), remarks=tuple(remarks))
+
+
+def class_number(wanted: str | bool, classes: Sequence[Label], renamed: Mapping[str, str]) -> int:
+    """The place of `data.positive` among the classes. It may be a label from before `data.labels` renamed it."""
+    given = str(wanted)
+    for name in (given, renamed.get(given, given)):
+        if isinstance(classes[0], str):
+            [number] = match([name], [str(label) for label in classes])
+        else:
+            [number] = match(
+                [spelt(TRUTH_VALUES.get(name.lower(), as_number(name)))], [spelt(float(c)) for c in classes]
+            )
+        if number != UNSEEN:
+            return number
+    raise InputError(f"data.positive is {given!r}, but the classes are {listing([str(label) for label in classes])}")
 
 
 def targets_of(recipe: Recipe, raw: RawTargets, place: Place) -> Targets:

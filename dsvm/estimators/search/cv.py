@@ -25,6 +25,7 @@ from dsvm.estimators.search.candidates import Grid, candidates_of
 from dsvm.estimators.search.results import Results
 from dsvm.estimators.search.scoring import Scorer, StandIn, scorer_for, with_positive_class
 from dsvm.estimators.search.trials import CrossValidation
+from dsvm.estimators.splits import study_folds
 from dsvm.estimators.svm import SVM
 from dsvm.estimators.training import Columns
 from dsvm.model.model import TASKS
@@ -97,7 +98,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         def search(session: Session, columns: Columns) -> _Outcome:
             candidates = candidates_of(self.estimator, self.grid, session)
             session.partition(kernel_for(self.estimator, session), copies)
-            scorer = with_positive_class(any_scorer, session.classes)
+            scorer = with_positive_class(any_scorer, session.classes, session.settings.study.positive)
             folds = self._folds(session, in_memory(columns.groups, "groups"))
             validation = CrossValidation(self.estimator, folds, scorer, recipe, self.target_is_scaled)
             results = Results(candidates, validation.try_all(candidates))
@@ -116,6 +117,8 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def _folds(self, session: Session, groups: Column) -> Folds:
+        if session.settings.study.ties_rows and isinstance(self.cv, int):
+            return study_folds(session, self.cv)
         rows = session.labels()
         y = np.asarray(rows.y)
         if session.classes is not None:

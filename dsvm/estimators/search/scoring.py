@@ -28,10 +28,11 @@ def scorer_for(scoring: str | Scorer | None, task: str) -> Scorer:
     return get_scorer(scoring or ("accuracy" if task == "classification" else "r2"))
 
 
-def with_positive_class(scorer: Scorer, classes: np.ndarray | None) -> Scorer:
-    """Two-class scorers such as `f1` assume the label 1. Where there is none, the later class is the positive one."""
-    if classes is None or len(classes) != 2 or 1 in classes.tolist():
+def with_positive_class(scorer: Scorer, classes: np.ndarray | None, positive: int | None) -> Scorer:
+    """Two-class scorers such as `f1` assume the label 1. They get the class `positive`, or else the later one."""
+    if classes is None or len(classes) != 2 or (positive is None and 1 in classes.tolist()):
         return scorer
+    label = classes.tolist()[1 if positive is None else positive]
     metric = getattr(scorer, "_score_func", None)
     options = getattr(scorer, "_kwargs", {})
     if metric is None or "pos_label" not in inspect.signature(metric).parameters:
@@ -39,7 +40,7 @@ def with_positive_class(scorer: Scorer, classes: np.ndarray | None) -> Scorer:
     if "pos_label" in options or options.get("average", "binary") != "binary":
         return scorer
     scorer = copy.copy(scorer)
-    vars(scorer)["_kwargs"] = options | {"pos_label": classes.tolist()[1]}  # scikit-learn has no public way to add one
+    vars(scorer)["_kwargs"] = options | {"pos_label": label}  # scikit-learn has no public way to add one
     return scorer
 
 
