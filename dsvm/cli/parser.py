@@ -13,6 +13,7 @@ POSITIONALS = {
     "run_dir": "the `output` folder of train or tune",
     "path": "a zarr store, a model file or a run's folder",
 }
+LIBSVM_COMMANDS = "svm-train", "svm-predict"
 
 
 def _add_cluster_flags(command: ArgumentParser) -> None:
@@ -76,4 +77,8 @@ def build_parser() -> ArgumentParser:
     compress.add_argument("--data", metavar="DATA", help="count the predictions that change on these rows")
     add("report", "write RUN_DIR/report.html, one self-contained page", "run_dir")
     add("info", "describe a store, a model or a run", "path")
+    for name in LIBSVM_COMMANDS:  # they read their own flags, so no character starts one here
+        command = commands.add_parser(name, help=f"as LIBSVM's {name}", add_help=False, prefix_chars="\0")
+        command.add_argument("words", nargs="*")
+        command.set_defaults(traceback=False)
     return parser

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.storage_options = {}  # a command records here what no message may show
     try:
         with interruptible():
-            return import_module(f"dsvm.cli.{args.command}").run(args) or SUCCESS
+            return import_module(f"dsvm.cli.{args.command.replace('-', '_')}").run(args) or SUCCESS
     except KeyboardInterrupt:
         hint = "; run the same command to resume" if args.command in ("train", "tune") else ""
         print(f"dsvm: interrupted{hint}", file=sys.stderr)
@@ -42,3 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"dsvm: error: {_explain(error, args)}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+
+
+def svm_train() -> int:
+    """A program of its own, for the scripts that take the path of LIBSVM's."""
+    return main(["svm-train", *sys.argv[1:]])
+
+
+def svm_predict() -> int:
+    return main(["svm-predict", *sys.argv[1:]])

@@ -13,10 +13,9 @@ from dsvm.data.location import Location
 from dsvm.data.preprocessing.recipe import LIBSVM, LearningTask, Recipe
 from dsvm.errors import InputError
 from dsvm.kernels.kernel import Kernel
-from dsvm.kernels.matrices import Weights
-from dsvm.model.archive import require
+from dsvm.model.archive import reading, require
 from dsvm.model.expansion import Expansion
-from dsvm.model.libsvm import KERNELS, SETTINGS, TYPES
+from dsvm.model.libsvm import KERNELS, SETTINGS, TYPES, Pairs
 from dsvm.model.model import STATISTICS, TASKS, Model
 from dsvm.model.svm_scale import range_file, with_ranges
 
@@ -40,35 +39,23 @@ class _Header(dict[str, list[str]]):
         return ours[0]
 
 
-class _Pairs(NamedTuple):
-    """The file's classes come in any order, and ours are sorted: pairs move, and some turn round."""
-
-    rank: np.ndarray  # our number for each of the file's classes
-    number: np.ndarray  # [class, class]: the place of a pair among all pairs
-    moved: np.ndarray  # our number for each of the file's pairs
-    sign: np.ndarray  # -1 where it turns round
-
-    @staticmethod
-    def of(labels: np.ndarray) -> "_Pairs":
-        rank = labels.argsort().argsort()
-        i, j = np.triu_indices(len(labels), 1)
-        number = np.zeros((len(labels), len(labels)), np.int64)
-        number[i, j] = number[j, i] = np.arange(len(i))
-        return _Pairs(rank, number, number[rank[i], rank[j]], np.sign(rank[j] - rank[i]))
-
-    def in_our_order(self, values: np.ndarray) -> np.ndarray:
-        return values[self.moved.argsort()]
-
-    def weights(self, coefficients: np.ndarray, own: np.ndarray) -> Weights:
-        """`own` is each support vector's class in the file."""
-        row, slot, value = Weights.dense(coefficients)
-        other = np.where(slot >= own[row], slot + 1, slot)
-        theirs = self.number[own[row], other]
-        return Weights(row, self.moved[theirs], self.sign[theirs] * value)
+class LibsvmFile(NamedTuple):
+    model: Model
+    laplace_scale: float | None  # of a regressor's residuals, if it was trained with probabilities
 
 
 def read_libsvm(file: IO[bytes], location: Location) -> Model:
     """`read_model` calls this, and explains whatever it raises. A range file beside the model is applied."""
+    return _read(file, range_file(location)).model
+
+
+def read_as_libsvm_does(location: Location) -> LibsvmFile:
+    """With no range file: the rows will come scaled."""
+    with reading(location) as file:
+        return _read(file, None)
+
+
+def _read(file: IO[bytes], ranges: Location | None) -> LibsvmFile:
     top, _, body = file.read().replace(b"\r", b"").partition(b"\nSV\n")
     header = _Header((words[0], words[1:]) for words in map(str.split, top.decode().split("\n")) if words)
     kind = header.choice("svm_type", TYPES)
@@ -83,12 +70,12 @@ def read_libsvm(file: IO[bytes], location: Location) -> Model:
         raise InputError(f"nr_class is {k}; a classifier may have 2 to {MOST_CLASSES} classes, and other models have 2")
 
     coefficients, written = _support(body, n, k, lines_before=top.count(b"\n") + 2)
-    X, recipe = _serials(written, task) if name == "precomputed" else _vectors(written, task, range_file(location))
+    X, recipe = _serials(written, task) if name == "precomputed" else _vectors(written, task, ranges)
     labels = header.numbers("label", k, int) if classifies else np.arange(2)
     counts = header.numbers("nr_sv", k, int) if classifies else np.array([n, 0])
     require(counts.min() >= 0 and sum(counts.tolist()) == n, "nr_sv does not add up to total_sv")
     require(len(set(labels.tolist())) == k, "a label is listed twice")
-    pairs = _Pairs.of(labels)
+    pairs = Pairs.of(labels)
     n_outputs = len(pairs.moved)
     own = np.repeat(np.arange(k), counts)
     W = pairs.weights(coefficients, own)
@@ -116,17 +103,18 @@ def read_libsvm(file: IO[bytes], location: Location) -> Model:
         sigmoids = np.c_[header.numbers("probA", n_outputs), pairs.sign * header.numbers("probB", n_outputs)]
         model.sigmoids = pairs.in_our_order(sigmoids)
         model.parameters["probability"] = True
-    return model
+    has_scale = task == "regression" and "probA" in header
+    return LibsvmFile(model, header.numbers("probA", 1).item() if has_scale else None)
 
 
-def _vectors(written: sparse.csr_array, task: LearningTask, ranges: Location) -> tuple[Matrix, Recipe]:
+def _vectors(written: sparse.csr_array, task: LearningTask, ranges: Location | None) -> tuple[Matrix, Recipe]:
     n, width = written.shape
     recipe = Recipe(task=task, n_features=width, index_base=0, origin=LIBSVM)
     X = written
     if written.indices.all():
         recipe = Recipe(task=task, n_features=width - 1, index_base=1, origin=LIBSVM)
         X = sparse.csr_array((written.data, written.indices - 1, written.indptr), (n, width - 1))
-    if ranges.exists():
+    if ranges is not None and ranges.exists():
         recipe = with_ranges(recipe, ranges)
         X.resize((n, recipe.n_features))
     return X, recipe
