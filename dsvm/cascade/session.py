@@ -148,7 +148,8 @@ class Session:
             return False
         counts = self.statistics.tally.counts.tolist()
         names_partitions = self.settings.partitions is not None
-        return goes_by_pairs(counts, self._partitions.stored_row_bytes, self._executor.machines, names_partitions)
+        row_bytes = self._partitions.stored_row_bytes
+        return goes_by_pairs(counts, len(problems), row_bytes, self._executor.machines, names_partitions)
 
     def calibrate_pairs(
         self, kernel: Kernel, problems: ClassPairs, limits: Limits, held_out: Sequence[np.ndarray]

@@ -17,10 +17,11 @@ from dsvm.model.direct import DirectSums
 from dsvm.model.spool import Carried
 from dsvm.model.vectors import Estimate, Vectors
 from dsvm.planner.certification import FEASIBLE
-from dsvm.planner.prediction import DIRECT_ROWS, is_worth_float32
+from dsvm.planner.prediction import DIRECT_ROWS, MANY_OUTPUTS, is_worth_float32, normal_pays
 
 if TYPE_CHECKING:  # it loads the compiler, so it is imported when a product is first needed
     from dsvm.model.products import Products
+    from dsvm.model.tabled import TabledSums
 
 SLACK = 1e-13  # all that pruning may drop from a value
 ESTIMABLE = "rbf", "poly", "sigmoid"  # the kernels whose rounding errors are known
@@ -106,6 +107,20 @@ class Expansion:
 
         return Products(backend_for(self.kernel, self._vectors.sample()), self._vectors, self._is_kept)
 
+    @property
+    def has_many_outputs(self) -> bool:
+        return len(self.intercept) >= MANY_OUTPUTS
+
+    @cached_property
+    def _tabled(self) -> "TabledSums | None":
+        """None where the weight vectors of a linear kernel are cheaper, or needed for their precision."""
+        from dsvm.kernels.choice import backend_for
+        from dsvm.model.tabled import TabledSums
+
+        backend = backend_for(self.kernel, self._vectors.sample(), centre_linear=True)
+        is_cheap = self.kernel.name == "linear" and normal_pays(self.n_features, len(self.intercept), len(self.W.row))
+        return None if is_cheap or backend.centre is not None else TabledSums(backend, self._vectors)
+
     @cached_property
     def _direct(self) -> DirectSums:
         return DirectSums(self.kernel, self.vectors(), self.W, len(self.intercept))
@@ -117,7 +132,7 @@ class Expansion:
         """Whether `estimate` may be called, and would cost less than the float64 product."""
         if self.kernel.name not in ESTIMABLE or X.shape[1] != self.n_features:
             return False
-        return self._is_for_direct(X) or is_worth_float32(X.shape[0], len(self.W.row))
+        return self._is_for_direct(X) or (is_worth_float32(X.shape[0], len(self.W.row)) and not self.has_many_outputs)
 
     def estimate(self, X: Matrix) -> Estimate | None:
         """In NumPy for a few rows, and in float32 for more. None if that does not suit the model or the rows."""
@@ -156,6 +171,8 @@ class Expansion:
         """The values without their intercepts."""
         if not X.shape[0] or not len(self.W.row):
             return np.zeros((X.shape[0], len(self.intercept)))
+        if self.has_many_outputs and self._is_kept and self._tabled:
+            return self._tabled(X)
         if self.kernel.name == "linear":
             out = X @ self.normal.T
             return out if isinstance(out, np.ndarray) else out.toarray()

@@ -14,6 +14,8 @@ from dsvm.kernels.maps import FeatureMap
 from dsvm.model import pairwise
 from dsvm.model.deciding import Boundary, deciding_values
 from dsvm.model.expansion import Expansion
+from dsvm.planner.prediction import DIRECT_ROWS, interpreted_rows
+from dsvm.threads import team
 
 if TYPE_CHECKING:
     from dsvm.data.preprocessing.recipe import Recipe
@@ -160,7 +162,21 @@ class Model(Interpreter):
     def apply(self, interpret: Interpretation, X: Matrix, directly: bool = False) -> np.ndarray:
         """`interpret` on the values. Labels need float64 only near a tie; for the rest see `Expansion.directly`."""
         X = self._mapped(X)
+        if X.shape[0] > DIRECT_ROWS and self.expansion.has_many_outputs:
+            return self._apply_in_batches(interpret, X)
         if interpret is Model.predict and (self.classes is not None or self.type == "one-class"):
             boundary = Boundary(2 if self.classes is None else len(self.classes), -self.threshold)
             return self.predict(deciding_values(self.expansion, X, boundary))
         return interpret(self, self.expansion.directly(X) if directly else self.expansion(X))
+
+    def _apply_in_batches(self, interpret: Interpretation, X: Matrix) -> np.ndarray:
+        size = interpreted_rows(len(self.statistics))
+        first = interpret(self, self.expansion(X[:size]))  # alone, since it prepares the support vectors
+        out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
+        out[:size] = first
+
+        def batch(start: int) -> None:
+            out[start : start + size] = interpret(self, self.expansion(X[start : start + size]))
+
+        team().map(batch, range(size, len(out), size))
+        return out

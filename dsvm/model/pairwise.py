@@ -1,13 +1,14 @@
 """From a decision value per class pair to votes and probabilities. A positive value favours the earlier class."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import expit
 
-from dsvm.planner.prediction import DIRECT_ROWS
+from dsvm.planner.prediction import COMPILED_PAIRS, DIRECT_ROWS, ELIMINATED_CLASSES
 
 LEAST_PAIR_PROBABILITY = 1e-7  # as in LIBSVM
+LARGEST_LOG_ODDS = math.log(1 / LEAST_PAIR_PROBABILITY - 1)
 TINY = 1e-300  # keeps a logarithm finite, and a comparison with zero true
 COUPLING_CELLS = 1 << 20  # of the rows' matrices that are solved at once
 
@@ -34,7 +35,7 @@ def _pair_classes(n_classes: int) -> tuple[np.ndarray, ...]:
 def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.ndarray:
     """Each class's votes; with `break_ties`, plus its summed decision values squeezed into (-1/3, 1/3)."""
     votes, sums = np.zeros((2, len(values), n_classes))
-    if len(values) <= DIRECT_ROWS:
+    if len(values) <= DIRECT_ROWS and values.shape[1] < COMPILED_PAIRS:
         _count_in_numpy(values, votes, sums)
     else:
         from dsvm.model.votes import count
@@ -45,15 +46,24 @@ def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.nda
 
 def probabilities(values: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
     """[row, class]"""
-    of_first = expit(-(values * sigmoids[:, 0] + sigmoids[:, 1]))
-    of_first = np.clip(of_first, LEAST_PAIR_PROBABILITY, 1 - LEAST_PAIR_PROBABILITY)
+    of_first = values * sigmoids[:, 0]  # all in place from here: with many classes, fresh memory would cost the most
+    of_first += sigmoids[:, 1]
+    np.exp(np.clip(of_first, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS, out=of_first), out=of_first)
+    of_first += 1
+    np.reciprocal(of_first, out=of_first)
     if n_classes == 2:
         return np.hstack([of_first, 1 - of_first])
-    out = np.empty((len(values), n_classes))
-    size = 1 + COUPLING_CELLS // n_classes**2
-    for start in range(0, len(values), size):
-        out[start : start + size] = _coupled(of_first[start : start + size], n_classes)
-    return out
+    if n_classes > ELIMINATED_CLASSES:
+        from dsvm.model.coupling import solve_coupling
+
+        p = solve_coupling(np.ascontiguousarray(of_first), n_classes)
+    else:
+        p = np.empty((len(values), n_classes))
+        size = 1 + COUPLING_CELLS // n_classes**2
+        for start in range(0, len(values), size):
+            p[start : start + size] = _coupled(of_first[start : start + size], n_classes)
+    np.maximum(p, TINY, out=p)
+    return p / p.sum(axis=1, keepdims=True)
 
 
 def _coupled(of_first: np.ndarray, n_classes: int) -> np.ndarray:
@@ -65,5 +75,4 @@ def _coupled(of_first: np.ndarray, n_classes: int) -> np.ndarray:
     Q = 1 - R * R.transpose(0, 2, 1)  # the added ones make Q regular, and only rescale the solution
     diagonal = np.arange(n_classes)
     Q[:, diagonal, diagonal] += (R * R).sum(axis=1)
-    p = np.maximum(np.linalg.solve(Q, np.ones((len(of_first), n_classes, 1)))[..., 0], TINY)
-    return p / p.sum(axis=1, keepdims=True)
+    return np.linalg.solve(Q, np.ones((len(of_first), n_classes, 1)))[..., 0]

@@ -2,21 +2,28 @@
 
 import numpy as np
 
-from dsvm.jit import bare
+from dsvm.jit import bare, reordered
 from dsvm.model.vectors import Estimate
 
 
-@bare
+@reordered
 def count(values: np.ndarray, votes: np.ndarray, sums: np.ndarray) -> None:
     for row in range(len(values)):
-        pair = 0
+        first_pair = 0
         for i in range(votes.shape[1]):
-            for j in range(i + 1, votes.shape[1]):
-                value = values[row, pair]
-                votes[row, i if value > 0 else j] += 1
-                sums[row, i] += value
-                sums[row, j] -= value
-                pair += 1
+            later_votes = votes[row, i + 1 :]
+            later_sums = sums[row, i + 1 :]
+            own = values[row, first_pair:]
+            wins = total = 0.0
+            for j in range(len(later_votes)):
+                win = 1.0 if own[j] > 0 else 0.0
+                wins += win
+                total += own[j]
+                later_votes[j] += 1 - win
+                later_sums[j] -= own[j]
+            votes[row, i] += wins
+            sums[row, i] += total
+            first_pair += len(later_votes)
 
 
 @bare

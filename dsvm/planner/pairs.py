@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dsvm.planner.machines import Machines
 
-MANY_CLASSES = 32  # from which the cascade spends more on keeping its problems in step than on solving them
-SEVERAL_CLASSES = 8  # from which that is so if every pair is small
+MANY_PROBLEMS = 2000  # from which one cascade spends more on keeping its problems in step than on solving them
+SEVERAL_CLASSES, TINY_PAIR_ROWS = 8, 512  # and with so many classes, if their pairs have no more rows on average
 SMALL_PAIR_ROWS = 2048  # beyond this, float32, pruning and shrinking repay a cascade's millisecond of Python
 GRAM_SHARE = 1 / 2  # of a task's memory, for a tile's Gram matrix and one pair's
 GROUP_ROWS = 128, 512, 1024  # fewer do not repay a task; a tile of the second stays near the processor; the most
@@ -32,13 +32,15 @@ def small_rows(machines: Machines) -> int:
     return min(SMALL_PAIR_ROWS, int(math.sqrt(GRAM_SHARE * machines.task_bytes / 2 / 8)))
 
 
-def goes_by_pairs(counts: Sequence[int], row_bytes: float, machines: Machines, names_partitions: bool) -> bool:
+def goes_by_pairs(
+    counts: Sequence[int], n_problems: int, row_bytes: float, machines: Machines, names_partitions: bool
+) -> bool:
     """`counts` are the rows of each class. A pair must fit one task, and a copy of all the rows the workers."""
     largest = sum(sorted(counts)[-2:])
     fits = PAIR_COPIES * largest * row_bytes < machines.task_bytes and sum(counts) * row_bytes < machines.held_bytes
-    if len(counts) >= MANY_CLASSES:
-        return fits
-    return fits and len(counts) >= SEVERAL_CLASSES and largest <= small_rows(machines) and not names_partitions
+    are_tiny = 2 * sum(counts) / len(counts) <= TINY_PAIR_ROWS and largest <= small_rows(machines)
+    are_several = len(counts) >= SEVERAL_CLASSES and not names_partitions
+    return fits and (n_problems >= MANY_PROBLEMS or (are_several and are_tiny))
 
 
 def plan_pairs(counts: Sequence[int], row_bytes: float, machines: Machines) -> PairPlan:

@@ -13,6 +13,15 @@ PROBE_ROWS = 64  # one panel, which shows whether float32 decides most rows
 PROBED_ROWS = 16 * PROBE_ROWS  # from which a probe costs less than it may save
 MOST_DOUBTFUL = 0.4  # of the rows. Beyond that, float32 and then float64 cost more than float64 alone
 
+MANY_OUTPUTS = 400  # from which a product's sums outgrow the first-level cache, and a table of kernel values is faster
+TABLE_ROWS = 64  # share each pass over the support vectors and their coefficients
+TABLE_SOURCE_BYTES = 500_000  # of support vectors, which meet all those rows while they are in the second-level cache
+LEAST_TABLE_SOURCES = 192  # however wide, to repay putting the rows in their panels again
+INTERPRETED_CELLS = 1 << 19  # values that each thread holds at a time, before they become labels or scores
+COMPILED_PAIRS = 5000  # of classes, from which even one row's votes repay loading the compiler
+ELIMINATED_CLASSES = 32  # up to which LAPACK couples the pairs' probabilities about as fast as iteration would
+PANEL_ROWS = 8  # in float64. Fewer take as long
+
 KEPT_MEMORY_SHARE = 1 / 16  # for a loaded model's support vectors, each form of which may take twice their stored size
 
 
@@ -23,6 +32,20 @@ def is_worth_float32(n_rows: int, n_coefficients: int) -> bool:
 def probe_of(n_rows: int) -> slice:
     """Evenly spaced rows that fill one panel."""
     return slice(None, None, -(-n_rows // PROBE_ROWS))
+
+
+def table_sources(row_bytes: float) -> int:
+    return max(int(TABLE_SOURCE_BYTES / row_bytes), LEAST_TABLE_SOURCES)
+
+
+def interpreted_rows(n_outputs: int) -> int:
+    """For a model of `MANY_OUTPUTS`, whose values for all rows at once may not fit in memory."""
+    return max(INTERPRETED_CELLS // n_outputs // PANEL_ROWS, 1) * PANEL_ROWS
+
+
+def normal_pays(n_features: int, n_outputs: int, n_coefficients: int) -> bool:
+    """Whether a linear model's weight vectors are no larger than its coefficients, which are three numbers each."""
+    return n_features * n_outputs <= 3 * n_coefficients
 
 
 def may_keep_vectors(stored_bytes: float, memory: float) -> bool:

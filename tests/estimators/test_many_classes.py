@@ -35,7 +35,7 @@ def fit(model, *data, **options):
 
 @pytest.fixture(autouse=True, params=[2048, 100], ids=["compiled", "cascades"])
 def small_rows(request, monkeypatch):
-    monkeypatch.setattr("dsvm.planner.pairs.MANY_CLASSES", 8)
+    monkeypatch.setattr("dsvm.planner.pairs.MANY_PROBLEMS", 20)
     monkeypatch.setattr("dsvm.planner.pairs.SMALL_PAIR_ROWS", request.param)
 
 
@@ -136,3 +136,20 @@ def test_the_pairs_spread_over_a_cluster(client):
     ours = fit(dsvm.SVC(**options), X, y, client=client)
     assert len({timing.worker for timing in ours.run_.timings if timing.phase == "pairs"}) == 2
     np.testing.assert_allclose(ours.predict_proba(X), dsvm.SVC(**options).fit(X, y).predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("small_rows", [2048], indirect=True)
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+def test_prediction_by_a_table_of_kernel_values(kernel, monkeypatch):
+    X, y = blobs(240, 40, classes=40)
+    new = blobs(150, 40, classes=40, seed=1)[0]
+    X, new = (X @ X.T, new @ X.T) if kernel == "precomputed" else (X, new)
+    monkeypatch.setattr("dsvm.planner.prediction.INTERPRETED_CELLS", 72 * 780)
+    ours = dsvm.SVC(kernel=kernel, probability=True, **EXACT).fit(X, y)
+    theirs = svm.SVC(kernel=kernel, **EXACT).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-3)
+    assert (ours.predict(new) == theirs.predict(new)).mean() > 0.99
+    assert ours.predict(new[:1]) == ours.predict(new)[0]
+    iterated = ours.predict_proba(new)
+    monkeypatch.setattr("dsvm.model.pairwise.ELIMINATED_CLASSES", 40)
+    np.testing.assert_allclose(iterated, ours.predict_proba(new), atol=1e-10)
