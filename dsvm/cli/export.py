@@ -7,7 +7,7 @@ from dsvm.cli.settings import options_of
 from dsvm.data.files import check_replaceable
 from dsvm.data.location import Location
 from dsvm.jobs.applying import open_model
-from dsvm.model.libsvm import export_libsvm
+from dsvm.model.exports import export
 
 
 def run(args: Namespace) -> None:
@@ -15,4 +15,5 @@ def run(args: Namespace) -> None:
     model, model_files = open_model(args.model, options)
     output = Location.of(args.output, options.storage_options)
     check_replaceable(output, args.overwrite, model_files, folder=False)
-    show({"files": [str(file) for file in export_libsvm(model, output, args.overwrite)]}, args.json)
+    files = export(model, args.to, output, args.overwrite)
+    show({"files": [str(file) for file in files]}, args.json)

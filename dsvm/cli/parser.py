@@ -69,7 +69,7 @@ def build_parser() -> ArgumentParser:
     add("convert", "stream any input into a zarr store", "source", "store", writes=True)
     add("tune", "search by cross-validation, then refit the best", "config", writes=True)
     export = add("export", "write a model in another tool's format", "model", writes=True)
-    export.add_argument("--to", choices=["libsvm"], required=True)
+    export.add_argument("--to", choices=["onnx", "libsvm"], required=True)
     export.add_argument("-o", "--output", required=True, metavar="OUT")
     compress = add("compress", "write a close model on fewer support vectors", "model", writes=True, may_read=True)
     compress.add_argument("--basis", type=int, required=True, metavar="N", help="the most vectors to keep")

@@ -186,6 +186,14 @@ class KernelMachine(BaseEstimator):
 
         write_model(self._current_model(), Location.of(path, storage_options))
 
+    def export(
+        self, path: str | os.PathLike[str] | Location, to: str = "onnx", storage_options: dict[str, Any] | None = None
+    ) -> None:
+        """Write the model for another tool, `onnx` or `libsvm`, as `dsvm export --overwrite` does."""
+        from dsvm.model.exports import export
+
+        export(self._current_model(), to, Location.of(path, storage_options), overwrite=True)
+
     # Predicting
 
     def _apply(self, interpret: Interpretation, X: Rows) -> Predicted:

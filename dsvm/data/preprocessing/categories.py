@@ -74,8 +74,9 @@ class Matcher:
         return {letters: self.slots[spellings[0]] for letters, spellings in groups.items() if len(spellings) == 1}
 
     def slot(self, name: str) -> int:
-        if name in self.slots or not name:
-            return self.slots.get(name, UNSEEN)
+        return self.slots[name] if name in self.slots else self.slot_in_any_case(name)
+
+    def slot_in_any_case(self, name: str) -> int:
         return self._slots_by_letters.get(_letters(name), UNSEEN)
 
 
