@@ -28,6 +28,14 @@ def assert_reads(load, path, table, **keys):
     return data
 
 
+def test_small_files_are_joined_only_where_their_layout_is_the_same(load, table, tmp_path):
+    (tmp_path / "parts").mkdir()
+    for i, first in enumerate(range(0, len(table), 2)):
+        part = table[first : first + 2]
+        part[part.columns[::-1] if i % 4 == 3 else part.columns].to_csv(tmp_path / f"parts/{i}.csv", index=False)
+    assert_reads(load, tmp_path / "parts", table)
+
+
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 def test_workbooks(load, table, tmp_path):
     book = openpyxl.Workbook()

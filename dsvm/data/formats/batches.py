@@ -1,7 +1,7 @@
 """What a format's reader is asked, and what it answers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING, TypeAlias
 
 from dsvm.data.blocks import Block
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_CELLS = 1 << 20  # of a table that is read by rows
+JOINED_BYTES = 4_000_000  # up to which the tables of small files are parsed together
+COLUMN_BYTES = 500  # that a column takes however few its cells
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,32 @@ class ArrowBatch:
     n_implicit: int = 0  # see `Schema`
     unreadable: Mapping[int, str] = field(default_factory=dict)  # by position: types that were not worth decoding
     skips_blank_rows: bool = False  # in a sheet, such a row is spacing and no record
+
+    @property
+    def layout(self) -> "ArrowBatch":
+        """Equal among batches that can be joined."""
+        return replace(self, columns=[column.type for column in self.columns])
+
+    def topped_up(self, others: Iterator["ArrowBatch"]) -> "ArrowBatch":
+        """With as many of the `others`, which have this layout, as make a batch of a fair size."""
+        import pyarrow as pa
+
+        parts = [self]
+        nbytes = self._nbytes
+        while nbytes < JOINED_BYTES:
+            other = next(others, None)
+            if other is None:
+                break
+            parts.append(other)
+            nbytes += other._nbytes
+        if len(parts) == 1:
+            return self
+        tables = [pa.table(part.columns, names=list(map(str, range(len(self.columns))))) for part in parts]
+        return replace(self, columns=pa.concat_tables(tables).combine_chunks().columns)
+
+    @property
+    def _nbytes(self) -> int:
+        return sum(column.get_total_buffer_size() + COLUMN_BYTES for column in self.columns)
 
 
 Reader: TypeAlias = Callable[[IO[bytes], Request], Iterator[Block] | Iterator[ArrowBatch]]
