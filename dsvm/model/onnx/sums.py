@@ -85,10 +85,7 @@ def _weighed(model: Model, support: _Support, X: Value, by_differences: bool) ->
     if model.classes is not None and len(model.classes) > 2:
         groups = _Groups.of(support.labels, len(model.classes))
         return groups.weigh(_kernel_values(kernel, support.vectors[groups.members], X, by_differences), support)
-    K = _kernel_values(kernel, support.vectors, X, by_differences)
-    if support.coefficients.shape[1] == 1:  # onnxruntime's MatMul would pad a single row to a whole register
-        return (K * support.coefficients).sum(0, keepdims=True)
-    return op("MatMul", support.coefficients.T, K)
+    return op("MatMul", support.coefficients.T, _kernel_values(kernel, support.vectors, X, by_differences))
 
 
 def _kernel_values(kernel: Kernel, vectors: np.ndarray, X: Value, by_differences: bool) -> Value:
