@@ -103,6 +103,12 @@ class _StandIn:
     def __dir__(self) -> list[str]:
         return dir(_real(self))
 
+    def __getstate__(self) -> dict[str, object]:
+        return _real(self).__getstate__()
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return _real(self).__reduce__()
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         return _real(self).__reduce_ex__(protocol)
 

@@ -115,16 +115,24 @@ def for_workers(model: Model, client: Workforce) -> Model:
     return sendable(model, client)
 
 
-def _apply(interpret: Interpret[Result], shared: Ref[Model], piece: Piece) -> Result:
+def _apply(interpret: Interpret[Result], shared: Ref[Model], piece: Piece, for_labels: bool) -> Result:
     model = shared.get()
     block = piece.load()
-    return interpret(model, model.values(block.X), block.y)
+    return interpret(model, model.values_for_labels(block.X) if for_labels else model.values(block.X), block.y)
 
 
 def stream(
-    executor: Executor, model: Model, source: Source, interpret: Interpret[Result], progress: Progress
+    executor: Executor,
+    model: Model,
+    source: Source,
+    interpret: Interpret[Result],
+    progress: Progress,
+    for_labels: bool = False,
 ) -> Iterator[tuple[Piece, Result]]:
-    """Each piece with its result, in order. Only a few pieces' results exist at a time."""
+    """Each piece with its result, in order. Only a few pieces' results exist at a time.
+
+    `for_labels` says that `interpret` passes the values only to `predict`.
+    """
     executor.check_paths(source.paths)
     machines = executor.machines
     plan = plan_stream(machines.task_bytes, machines.threads, source.n_features, len(model.expansion.intercept))
@@ -133,5 +141,5 @@ def stream(
     for first in range(0, len(pieces), plan.pieces_at_once):
         progress.phase("predicting", first, len(pieces))
         batch = pieces[first : first + plan.pieces_at_once]
-        results = executor.run([task("predict", _apply, interpret, shared, piece) for piece in batch])
+        results = executor.run([task("predict", _apply, interpret, shared, piece, for_labels) for piece in batch])
         yield from zip(batch, results, strict=True)

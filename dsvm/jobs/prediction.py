@@ -74,7 +74,7 @@ def predict(
     wanted.columns(model, np.zeros((1, len(model.expansion.intercept))))
     with open_for(model, data, progress) as (dataset, recipe, client), open_executor(client) as executor:
         dataset.raw(wanted.keep, 0, 1)
-        results = stream(
-            executor, for_workers(model, client), source_of(recipe, dataset, "all"), wanted.columns, progress
-        )
+        source = source_of(recipe, dataset, "all")
+        for_labels = not (wanted.decision_values or wanted.probabilities)
+        results = stream(executor, for_workers(model, client), source, wanted.columns, progress, for_labels)
         return write_predictions(output, _with_kept(results, dataset, wanted.keep), overwrite, inputs)

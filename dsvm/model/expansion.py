@@ -43,8 +43,13 @@ class Expansion:
     keeps_pieces: bool = False  # in this process's memory, once they have been read
 
     def __getstate__(self) -> dict[str, object]:
-        """Without what is cached. Another process may have less memory."""
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {"keeps_pieces": False}
+        """Without what is cached, and for a process that may have less memory.
+
+        skops, which MLflow uses, would not ask a `Carried` piece for its block as pickle does.
+        """
+        blocks = [block.load() if isinstance(block, Carried) else block for block in self.blocks]
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"blocks": blocks, "keeps_pieces": False}
 
     @property
     def files(self) -> list[Location]:

@@ -121,6 +121,10 @@ class Model(Interpreter):
         return TASKS[self.type]
 
     @property
+    def has_labels(self) -> bool:
+        return self.classes is not None or self.type == "one-class"
+
+    @property
     def margin(self) -> np.ndarray:
         """2 / ‖w‖ in feature space, for each output."""
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -159,15 +163,20 @@ class Model(Interpreter):
         """[row, output] for rows that the recipe has already encoded."""
         return self.expansion(self._mapped(X))
 
+    def values_for_labels(self, X: Matrix) -> np.ndarray:
+        """Like `values`, but if `predict` gives labels, only as exact as it needs them to give the same ones."""
+        if not self.has_labels:
+            return self.values(X)
+        boundary = Boundary(2 if self.classes is None else len(self.classes), -self.threshold)
+        return deciding_values(self.expansion, self._mapped(X), boundary)
+
     def apply(self, interpret: Interpretation, X: Matrix, directly: bool = False) -> np.ndarray:
-        """`interpret` on the values. Labels need float64 only near a tie; for the rest see `Expansion.directly`."""
-        X = self._mapped(X)
+        """`interpret` on the values. For `directly`, see `Expansion.directly`."""
         if X.shape[0] > DIRECT_ROWS and self.expansion.has_many_outputs:
-            return self._apply_in_batches(interpret, X)
-        if interpret is Model.predict and (self.classes is not None or self.type == "one-class"):
-            boundary = Boundary(2 if self.classes is None else len(self.classes), -self.threshold)
-            return self.predict(deciding_values(self.expansion, X, boundary))
-        return interpret(self, self.expansion.directly(X) if directly else self.expansion(X))
+            return self._apply_in_batches(interpret, self._mapped(X))
+        if interpret is Model.predict and self.has_labels:
+            return self.predict(self.values_for_labels(X))
+        return interpret(self, self.expansion.directly(self._mapped(X)) if directly else self.values(X))
 
     def _apply_in_batches(self, interpret: Interpretation, X: Matrix) -> np.ndarray:
         size = interpreted_rows(len(self.statistics))

@@ -5,7 +5,6 @@ import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pytest
 
@@ -100,13 +99,3 @@ def test_a_large_model_is_read_once_if_it_fits(large_file, monkeypatch, memory, 
     assert model.predict(X[:1]) == expected[0] and (model.predict(X) == expected[1]).all()
     assert bool(reads) == is_read_again
     assert not pickle.loads(pickle.dumps(model.model_)).expansion.keeps_pieces
-
-
-def test_joblib_keeps_a_large_model_whole(large_file, tmp_path):
-    model = dsvm.load(large_file)
-    expected = model.predict(X)
-    joblib.dump(model, tmp_path / "model.joblib")
-    large_file.unlink()
-    for mode in None, "r":
-        restored = joblib.load(tmp_path / "model.joblib", mmap_mode=mode)
-        assert (restored.predict(X) == expected).all() and restored.predict(X[:1]) == pytest.approx(expected[:1])

@@ -12,9 +12,6 @@ import dsvm
 from dsvm.cli import main
 from dsvm.kernels import Fisher, Spectrum
 
-onnxruntime = pytest.importorskip("onnxruntime")  # the quick core runs without it
-onnxruntime.set_default_logger_severity(4)
-
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1300, 4))
 SCORE = X[:, 0] + X[:, 1] ** 2 + RNG.normal(0, 0.5, len(X))
@@ -23,6 +20,9 @@ METHODS = {"decision_values": "decision_function", "probabilities": "predict_pro
 
 
 def session_of(model, tmp_path):
+    import onnxruntime  # the quick core runs without it
+
+    onnxruntime.set_default_logger_severity(4)
     model.export(tmp_path / "model.onnx")
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     options = onnxruntime.SessionOptions()
@@ -89,6 +89,12 @@ def test_rows_far_from_each_other_or_from_the_origin_lose_no_digits(y, tmp_path)
     rows = X + 1e6 + 1e6 * (np.arange(len(X)) % 3 == 0)[:, None]
     model = dsvm.SVC(gamma=0.5).fit(rows[:200], y[:200])
     assert_same(model, session_of(model, tmp_path), rows[200:400])
+
+
+@pytest.mark.parametrize("y", [FIVE, SCORE > 1])
+def test_a_compressed_model(y, tmp_path):
+    model = dsvm.SVC(probability=True).fit(X[:300], y[:300]).compress(basis=30)
+    assert_same(model, session_of(model, tmp_path), X)
 
 
 def test_sparse_rows_and_libsvm_order_of_tied_votes(tmp_path):
@@ -173,8 +179,9 @@ def test_what_cannot_be_expressed_is_refused_by_name(train_on, orders, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
-def test_the_command_writes_the_same_file_and_overwrites_nothing(churn_file, tmp_path):
+def test_the_command_writes_a_valid_file_and_overwrites_nothing(churn_file, tmp_path):
     dsvm.load(churn_file).export(tmp_path / "python.onnx")
     command = ["export", str(churn_file.parent), "--to", "onnx", "-o", str(tmp_path / "command.onnx")]
     assert [main(command), main(command), main([*command, "--overwrite"])] == [0, 2, 0]
+    onnx.checker.check_model(tmp_path / "command.onnx", full_check=True)
     assert (tmp_path / "command.onnx").read_bytes() == (tmp_path / "python.onnx").read_bytes()
