@@ -15,9 +15,9 @@ from dsvm.errors import InputError, RunError
 from dsvm.kernels.fisher import Fisher
 from dsvm.model.model import Model
 from dsvm.model.onnx.dates import is_readable
-from dsvm.model.onnx.graph import OPSETS, Graph, Value, building, declared, named, op, scan
+from dsvm.model.onnx.graph import OPSETS, Graph, Output, Value, building, declared, named, op, scan
 from dsvm.model.onnx.inputs import ROWS, declared_inputs, encoding_of
-from dsvm.model.onnx.outputs import PREDICTION, Output, outputs_of
+from dsvm.model.onnx.outputs import PREDICTION, outputs_of
 from dsvm.model.onnx.sums import KERNELS, n_coefficient_rows, sums
 from dsvm.planner.export import chunk_rows
 
@@ -124,9 +124,9 @@ def _in_chunks(predict: Callable[[Value], dict[str, Output]], given: Value, most
     chunks = op("Reshape", op("Min", numbers, n_rows - 1), shape, allowzero=1)
     outputs: dict[str, Output] = {}
 
-    def step(at: Value) -> list[tuple[Value, np.dtype]]:
+    def step(at: Value) -> list[Output]:
         outputs.update(predict(at))
-        return [(output.value, output.dtype) for output in outputs.values()]
+        return list(outputs.values())
 
     stacked = scan(step, [], chunks)
     return {

@@ -1,11 +1,11 @@
 """Writing an ONNX graph as expressions: `op("Exp", x * 2.0)` adds two nodes and a constant to the graph being built."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
@@ -47,6 +47,14 @@ class Value:
 
     def astype(self, dtype: DTypeLike) -> "Value":
         return op("Cast", self, to=element_type(dtype))
+
+
+class Output(NamedTuple):
+    """A value that leaves a graph, which must then declare it. Its first axis is the rows."""
+
+    value: Value
+    dtype: np.dtype
+    shape: tuple[int, ...]  # of one row
 
 
 @dataclass
@@ -92,7 +100,7 @@ def tensor(values: ArrayLike, name: str = "") -> onnx.TensorProto:
     return numpy_helper.from_array(array.astype(object) if array.dtype.kind in "SU" else array, name)
 
 
-def declared(name: str, dtype: DTypeLike, shape: Sequence[int | str] | None = None) -> onnx.ValueInfoProto:
+def declared(name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), shape)
 
 
@@ -119,18 +127,19 @@ def side_by_side(tables: Sequence[Value]) -> Value:
     return tables[0] if len(tables) == 1 else op("Concat", *tables, axis=1)
 
 
-def scan(
-    step: Callable[..., Sequence[tuple[Value, DTypeLike]]], state: Sequence[Value], indices: Operand
-) -> list[Value]:
-    """Call `step(*state, entry)` for each entry of the `indices`. The state is of doubles.
+def scan(step: Callable[..., Iterable[Output]], state: Sequence[Output], indices: Operand) -> list[Value]:
+    """Call `step(*state, line)` for each line of a table of `indices`. It returns the next state, then its outputs.
 
-    It returns the next state and then its outputs, with their types. The result is the last state, and each output
-    stacked.
+    The result is the last state, and each output stacked.
     """
     outer = _current.get()
     with building(Graph(outer.prefix, outer.numbers)) as body:
-        before = [body.new_value() for _ in state]
-        entry = body.new_value()
-        outputs = [declared(value.name, dtype) for value, dtype in step(*before, entry)]
-    inputs = [*(declared(value.name, np.float64) for value in before), declared(entry.name, np.int64)]
-    return ops("Scan", len(outputs), *state, indices, body=body.proto(inputs, outputs), num_scan_inputs=1)
+        inputs = [part._replace(value=body.new_value()) for part in state]
+        inputs.append(Output(body.new_value(), np.dtype(np.int64), ()))
+        outputs = list(step(*(given.value for given in inputs)))
+    proto = body.proto(list(map(_declared_inside, inputs)), list(map(_declared_inside, outputs)))
+    return ops("Scan", len(outputs), *(part.value for part in state), indices, body=proto, num_scan_inputs=1)
+
+
+def _declared_inside(output: Output) -> onnx.ValueInfoProto:
+    return declared(output.value.name, output.dtype, [None, *output.shape])

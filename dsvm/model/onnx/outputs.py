@@ -1,23 +1,13 @@
 """From a model's values to the graph's outputs, as `Interpreter` has it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dsvm.model.model import Model
-from dsvm.model.onnx.graph import Value, op
+from dsvm.model.onnx.graph import Output, Value, op
 from dsvm.model.onnx.pairs import Pairs
 from dsvm.model.pairwise import LEAST_PAIR_PROBABILITY
 
 PREDICTION = "prediction"
-
-
-class Output(NamedTuple):
-    """Its first axis is the rows."""
-
-    value: Value
-    dtype: np.dtype
-    shape: tuple[int, ...]  # of one row
 
 
 def _like(value: Value, example: np.ndarray) -> Output:

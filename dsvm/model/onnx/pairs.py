@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsvm.model.onnx.graph import Value, op, scan
+from dsvm.model.onnx.graph import Output, Value, op, scan
 from dsvm.model.pairwise import TINY
 
 
@@ -53,11 +53,12 @@ class Pairs:
 
 def _solved(system: Value, n: int) -> Value:
     """Gauss-Jordan elimination on [row, n, n + 1], since ONNX has no solver. Q is definite, so it needs no pivoting."""
+    state = Output(system, np.dtype(np.float64), (n, n + 1))
 
-    def eliminate(system: Value, pivot: Value) -> list[tuple[Value, type]]:
+    def eliminate(system: Value, pivot: Value) -> list[Output]:
         line = system.take(pivot, axis=1)
         multiples = system.take(pivot, axis=2) - op("Gather", np.eye(n), pivot, axis=1)
-        return [(system - op("MatMul", multiples, line / line.take(pivot, axis=2)), np.float64)]
+        return [state._replace(value=system - op("MatMul", multiples, line / line.take(pivot, axis=2)))]
 
-    (reduced,) = scan(eliminate, [system], np.arange(n)[:, None])
+    (reduced,) = scan(eliminate, [state], np.arange(n)[:, None])
     return reduced.take(n, axis=2)
