@@ -29,6 +29,7 @@ from dsvm.estimators.solutions import guesses_of
 from dsvm.estimators.svm import SVM
 from dsvm.estimators.workers import sendable
 from dsvm.model.model import Model
+from dsvm.planner.prediction import interpreted_rows
 from dsvm.solver.problem import Problem
 
 # What two float64 evaluations of the same thing may differ by.
@@ -109,19 +110,41 @@ def _claim_of(model: Model, problems: Sequence[Problem]) -> _Claim:
 def _examine(piece: Block | Piece, claim: _Claim) -> _Evidence:
     block = load(piece)
     model = claim.model
-    values = model.expansion(block.X, pruned=False) - model.expansion.intercept
     labels = labels_of(block, model.classes, 0)
+    sums = _own_sums(model, block.X, labels.role)
     summaries = []
     n_matched = 0
     for q, problem in enumerate(claim.problems):
         v = guessed(problem, labels, claim.guesses[q])
         for bound in (v.low, v.high):
             np.copyto(v.beta, bound, where=np.abs(v.beta - bound) <= BOUND_ROUNDING * np.abs(v.beta))
-        v.gradient[:] -= values[v.key >> 1, q] * model.statistics["unit"][q] + v.ridge * v.beta
+        rows = v.key >> 1
+        v.gradient[:] -= (
+            sums[rows, sum(problem.roles) - labels.role[rows]] * model.statistics["unit"][q] + v.ridge * v.beta
+        )
         summaries.append(Summary.of(v, intercepts=claim.intercepts[q]))
         n_matched += int(np.count_nonzero(v.beta))
     support = np.isin(block.ids, model.ids).nonzero()[0]
     return _Evidence(summaries, n_matched, block.ids[support], _signatures(block.X[support]))
+
+
+def _own_sums(model: Model, X: Matrix, role: np.ndarray) -> np.ndarray:
+    """[row, the other class of a pair]: the values without intercepts, of only those pairs that a row belongs to."""
+    expansion = model.expansion
+    n_outputs = len(expansion.intercept)
+    if n_outputs == 1:
+        return expansion(X, pruned=False) - expansion.intercept
+    n_classes = len(np.asarray(model.classes))
+    output = np.zeros((n_classes, n_classes), np.int64)
+    output[np.triu_indices(n_classes, 1)] = np.arange(n_outputs)
+    output = output + output.T
+    sums = np.empty((len(role), n_classes))
+    size = interpreted_rows(n_outputs)
+    for start in range(0, len(role), size):
+        at = slice(start, start + size)
+        own = output[role[at]]
+        sums[at] = np.take_along_axis(expansion(X[at], pruned=False), own, axis=1) - expansion.intercept[own]
+    return sums
 
 
 def _judge(claim: _Claim, evidence: _Evidence, tol: float, scale: KernelScale) -> Verdict:

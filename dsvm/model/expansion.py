@@ -1,6 +1,6 @@
 """f(x) = Σ coefficient · K(x, support vector) + intercept, for several outputs at once, in float64."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -17,7 +17,8 @@ from dsvm.model.direct import DirectSums
 from dsvm.model.spool import Carried
 from dsvm.model.vectors import Estimate, Vectors
 from dsvm.planner.certification import FEASIBLE
-from dsvm.planner.prediction import DIRECT_ROWS, MANY_OUTPUTS, is_worth_float32, normal_pays
+from dsvm.planner.prediction import DIRECT_ROWS, MANY_OUTPUTS, interpreted_rows, is_worth_float32, normal_pays
+from dsvm.threads import team
 
 if TYPE_CHECKING:  # it loads the compiler, so it is imported when a product is first needed
     from dsvm.model.products import Products
@@ -157,6 +158,19 @@ class Expansion:
         out += self.intercept
         if self.kernel.name != "rbf" and not np.isfinite(out).all():
             raise self.kernel.overflow()
+        return out
+
+    def in_batches(self, interpret: Callable[[np.ndarray], np.ndarray], X: Matrix) -> np.ndarray:
+        """`interpret(self(X))`, with only a few rows' values in memory at a time."""
+        size = interpreted_rows(len(self.intercept))
+        first = interpret(self(X[:size]))  # alone, since it prepares the support vectors
+        out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
+        out[:size] = first
+
+        def batch(start: int) -> None:
+            out[start : start + size] = interpret(self(X[start : start + size]))
+
+        team().map(batch, range(size, len(out), size))
         return out
 
     def _wider_sums(self, X: Matrix, pruned: bool) -> np.ndarray:

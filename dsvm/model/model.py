@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -14,8 +14,7 @@ from dsvm.kernels.maps import FeatureMap
 from dsvm.model import pairwise
 from dsvm.model.deciding import Boundary, deciding_values
 from dsvm.model.expansion import Expansion
-from dsvm.planner.prediction import DIRECT_ROWS, interpreted_rows
-from dsvm.threads import team
+from dsvm.planner.prediction import DIRECT_ROWS
 
 if TYPE_CHECKING:
     from dsvm.data.preprocessing.recipe import Recipe
@@ -173,19 +172,7 @@ class Model(Interpreter):
     def apply(self, interpret: Interpretation, X: Matrix, directly: bool = False) -> np.ndarray:
         """`interpret` on the values. For `directly`, see `Expansion.directly`."""
         if X.shape[0] > DIRECT_ROWS and self.expansion.has_many_outputs:
-            return self._apply_in_batches(interpret, self._mapped(X))
+            return self.expansion.in_batches(partial(interpret, self), self._mapped(X))
         if interpret is Model.predict and self.has_labels:
             return self.predict(self.values_for_labels(X))
         return interpret(self, self.expansion.directly(self._mapped(X)) if directly else self.values(X))
-
-    def _apply_in_batches(self, interpret: Interpretation, X: Matrix) -> np.ndarray:
-        size = interpreted_rows(len(self.statistics))
-        first = interpret(self, self.expansion(X[:size]))  # alone, since it prepares the support vectors
-        out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
-        out[:size] = first
-
-        def batch(start: int) -> None:
-            out[start : start + size] = interpret(self, self.expansion(X[start : start + size]))
-
-        team().map(batch, range(size, len(out), size))
-        return out

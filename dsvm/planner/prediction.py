@@ -39,7 +39,7 @@ def table_sources(row_bytes: float) -> int:
 
 
 def interpreted_rows(n_outputs: int) -> int:
-    """For a model of `MANY_OUTPUTS`, whose values for all rows at once may not fit in memory."""
+    """How many at a time, where the values of all rows at once may not fit in memory."""
     return max(INTERPRETED_CELLS // n_outputs // PANEL_ROWS, 1) * PANEL_ROWS
 
 

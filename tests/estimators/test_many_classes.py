@@ -93,8 +93,9 @@ def test_hard_margin():
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=2e-3)
 
 
-def test_search():
-    X, y = blobs(480, 6, classes=8)
+@pytest.mark.parametrize("classes", [8, 30])
+def test_search(classes):
+    X, y = blobs(480, 6, classes=classes)
     grid, folds = {"C": [0.5, 4]}, KFold(3)
     ours = dsvm.SearchCV(dsvm.SVC(tol=1e-6), grid, cv=folds).fit(X, y)
     theirs = GridSearchCV(svm.SVC(tol=1e-6, gamma=ours.best_estimator_._gamma), grid, cv=folds).fit(X, y)

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dsvm.errors import InputError
 from dsvm.estimators.svm import SVM
+from dsvm.model.expansion import Expansion
 from dsvm.model.model import Interpreter
 
 if TYPE_CHECKING:
@@ -45,7 +46,10 @@ def with_positive_class(scorer: Scorer, classes: np.ndarray | None, positive: in
 
 
 class StandIn(Interpreter):
-    """Takes a fitted estimator's place before a scorer. What the scorer passes to it as X are its decision values."""
+    """Takes a fitted estimator's place before a scorer.
+
+    What the scorer passes to it as X are its decision values, or else the rows from which its `expansion` gives them.
+    """
 
     def __init__(
         self,
@@ -53,6 +57,7 @@ class StandIn(Interpreter):
         classes: np.ndarray | None,
         recipe: "Recipe | None",
         calibrate: Callable[[], np.ndarray | None],
+        expansion: Expansion | None = None,
     ) -> None:
         self.type = estimator.type
         self.parameters = estimator.parameters()
@@ -60,12 +65,22 @@ class StandIn(Interpreter):
         self.recipe = recipe
         self.__sklearn_tags__ = estimator.__sklearn_tags__
         self._calibrate = calibrate
+        self._expansion = expansion
         self._has_probabilities = hasattr(estimator, "predict_proba")
+
+    def _apply(self, interpret: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+        return interpret(X) if self._expansion is None else self._expansion.in_batches(interpret, X)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self._apply(super().predict, values)
+
+    def decision_function(self, values: np.ndarray) -> np.ndarray:
+        return self._apply(super().decision_function, values)
 
     @available_if(lambda self: self._has_probabilities)
     def predict_proba(self, values: np.ndarray) -> np.ndarray:
         self.sigmoids = self._calibrate()  # only a scorer that asks pays for the inner folds
-        return super().predict_proba(values)
+        return self._apply(super().predict_proba, values)
 
     def targets(self, y: np.ndarray) -> np.ndarray:
         """The caller's labels or units, from the class numbers or scaled targets that the partitions hold."""

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,18 +10,23 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from dsvm.cascade import Guess
+from dsvm.cascade import Guess, PairSolution
+from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.estimators.classifiers import Classifier
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.kernel_choice import kernel_for
 from dsvm.estimators.regressors import Regressor
 from dsvm.estimators.search.candidates import chains
+from dsvm.estimators.search.many_classes import fold_models
 from dsvm.estimators.search.scoring import Scorer, StandIn
 from dsvm.estimators.solutions import STOP_REASONS, Solved, guesses_after
 from dsvm.estimators.svm import SVM
 from dsvm.kernels.kernel import Kernel
+from dsvm.model.expansion import Expansion
 from dsvm.model.model import Parameters
+from dsvm.planner.prediction import MANY_OUTPUTS
+from dsvm.solver.problem import Problem
 
 if TYPE_CHECKING:
     from dsvm.data.preprocessing.recipe import Recipe
@@ -86,15 +91,24 @@ class CrossValidation:
         solution = estimator._solve(session, kernel, problems, guesses)
         if solution.stop:
             raise InputError(f"did not converge: {STOP_REASONS[solution.stop]}")
-        self._last = _Solved(solution, C)
+        # Pairs are solved anew in less time than it takes to hand each one its guess.
+        self._last = None if isinstance(solution, PairSolution) else _Solved(solution, C)
         solved = time.time()
 
         scores = []
-        for fold, rows in enumerate(self.folds.held_out(kernel, problems, solution)):
+        for fold, (rows, expansion) in enumerate(self._held_out(kernel, problems, solution)):
             calibrate = partial(self._sigmoids, estimator, kernel, solution, fold)
-            model = StandIn(estimator, session.classes, self.recipe, calibrate)
+            model = StandIn(estimator, session.classes, self.recipe, calibrate, expansion)
             scores.append(model.score(self.scorer, rows.X, model.targets(np.asarray(rows.y)), rows.weight))
         return Trial(np.array(scores), solved - began, time.time() - solved)
+
+    def _held_out(
+        self, kernel: Kernel, problems: Sequence[Problem], solution: Solved
+    ) -> Iterable[tuple[Block, Expansion | None]]:
+        """Each fold's test rows. Without an expansion, they hold their decision values."""
+        if isinstance(solution, PairSolution) and len(problems) >= MANY_OUTPUTS * len(self.folds):
+            return fold_models(self.folds, kernel, problems, solution)
+        return [(rows, None) for rows in self.folds.held_out(kernel, problems, solution)]
 
     def _for_each_fold(self, estimator: SVM) -> list[SVM]:
         """A target that was scaled over all rows is treated as if each fold had scaled its own."""
@@ -106,7 +120,10 @@ class CrossValidation:
 
     def _sigmoids(self, estimator: SVM, kernel: Kernel, solution: Solved, fold: int) -> np.ndarray:
         assert isinstance(estimator, Classifier)
-        per_fold = len(solution.support) // len(self.folds)
-        supports = solution.support[fold * per_fold : (fold + 1) * per_fold]
-        guesses = [Guess(support.name, support.beta) for support in supports]
-        return estimator._calibrate(self.folds.session, kernel, lambda: guesses, self.folds.train[fold]).sigmoids
+        per_fold = len(solution.steps) // len(self.folds)
+
+        def guesses() -> list[Guess]:
+            supports = solution.support[fold * per_fold : (fold + 1) * per_fold]
+            return [Guess(support.name, support.beta) for support in supports]
+
+        return estimator._calibrate(self.folds.session, kernel, guesses, self.folds.train[fold]).sigmoids
