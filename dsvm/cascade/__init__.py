@@ -4,7 +4,7 @@ from dsvm.cascade.pairs.driver import Calibration
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.session import Run, Session, Settings, open_session
 from dsvm.cascade.solution import Reason, Solution
-from dsvm.cascade.start import Guess, guessed
+from dsvm.cascade.start import Earlier, Guess, RowValues, guessed
 from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import KernelScale, Summary, certificate_of
 from dsvm.partitions.digest import scrambled
@@ -19,6 +19,7 @@ from dsvm.runtime.tasks import Ref, task
 __all__ = [
     "Calibration",
     "ClientChoice",
+    "Earlier",
     "Executor",
     "Guess",
     "KernelScale",
@@ -26,6 +27,7 @@ __all__ = [
     "PairSolution",
     "Reason",
     "Ref",
+    "RowValues",
     "Run",
     "Session",
     "Settings",

@@ -43,7 +43,7 @@ class Checkpoint:
 
     def write(self, snapshot: Snapshot) -> None:
         began = time.monotonic()
-        names, betas = zip(*snapshot.guesses, strict=True)
+        names, betas, _ = zip(*snapshot.guesses, strict=True)
         buffer = io.BytesIO()
         np.savez(
             buffer,

@@ -19,7 +19,7 @@ from dsvm.partitions.shared_rows import Message, SharedRows
 from dsvm.partitions.subsets import overlaps
 from dsvm.planner.cascade import mutual_blocks
 from dsvm.planner.certification import EXACT_SLACK
-from dsvm.runtime.tasks import Ref, task
+from dsvm.runtime.tasks import Ref, Task, task
 from dsvm.solver.subproblem import NONE
 from dsvm.solver.variables import Variables
 
@@ -57,6 +57,17 @@ class Gradient:
         self._summaries = {}
         W = change_between([EMPTY] * len(self.support), self.support)
         self._add(W, np.float64, tol, None, only_pending=True, targets=distinct(W.row) if with_support else NONE)
+
+    def replace_values(self, tasks: Sequence[Task[Values]]) -> None:
+        """By the results of a task for each of the `sites`."""
+        self._states = self.executor.start(tasks)
+        self._summaries = {}
+        self.executor.wait([state for state in self._states if state])
+
+    def complete(self, support: Sequence[Variables], dtype: Precision, tol: float) -> None:
+        """Add the terms of `support` to the pending rows. The others' values hold them already."""
+        self._add(change_between(self.support, support), dtype, tol, None, only_pending=True, targets=NONE)
+        self.support = list(support)
 
     def within(self, subset: Partitions) -> "Gradient":
         """The same on some of the rows, where it can then be swept alone."""

@@ -7,22 +7,26 @@ from collections import deque
 import numpy as np
 
 from dsvm.cascade.band import LimitReached
+from dsvm.cascade.carrying import can_carry, carry_over
 from dsvm.cascade.certifier import Certifier, Improve, Recheck, Step, Stop, UseFloat64
 from dsvm.cascade.checkpoint import LEAVES, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.rounds import solve_rounds
 from dsvm.cascade.samples import first_samples, samples_pay, solve_samples
 from dsvm.cascade.solution import Solution, certified, unmeasured
+from dsvm.cascade.start import Guess
 from dsvm.cascade.state import State
 from dsvm.cascade.tree import merge_upward, solve_leaves
 from dsvm.kernels.rows import Precision
 from dsvm.threads import OutOfTime
 
 
-def cascade(state: State, samples: deque[State]) -> Solution:
+def cascade(state: State, samples: deque[State], guess: Guess) -> Solution:
     certifier = state.certifier()
     if samples:
         gradient = solve_samples(state, samples)  # leaves and merges on the smallest, then a band at each size
+    elif guess.earlier is not None and can_carry(state, guess.earlier):
+        gradient = carry_over(state, guess, guess.earlier)  # a band around the margin of the earlier solution
     else:
         solve_leaves(state)
         merge_upward(state)
@@ -50,7 +54,7 @@ def solve(state: State, start: Snapshot) -> Solution:
     executor = state.partitions.executor
     executor.set_deadline(time.monotonic() + state.limits.deadline - time.time() + state.grace)
     try:
-        return cascade(state, samples)
+        return cascade(state, samples, start.guesses[0])
     except (OutOfTime, LimitReached):
         executor.set_deadline(math.inf)
         return unmeasured(state)

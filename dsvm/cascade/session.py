@@ -19,7 +19,7 @@ from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.pairs.tasks import Job
 from dsvm.cascade.products import held_out_product, product
 from dsvm.cascade.solution import Solution
-from dsvm.cascade.start import NO_GUESS, Guess
+from dsvm.cascade.start import NO_GUESS, Guess, RowValues
 from dsvm.cascade.state import Limits, State
 from dsvm.cascade.summary import KernelScale
 from dsvm.data.blocks import Block, Piece, Source
@@ -74,6 +74,7 @@ class Run(NamedTuple):
     timings: list[Timing]
     plan: Plan
     kernel_entries: int
+    values: RowValues | None = None  # the model's Kβ, if the fit had a `work_dir` and that is worth keeping
 
 
 @dataclass
@@ -105,6 +106,7 @@ class Session:
         self._backends = Backends(rows.statistics)
         self._sharers = 1
         self._plan: Plan | None = None  # of the first solve that reports, which is the model's own
+        self._values: RowValues | None = None
 
     @property
     def is_in_memory(self) -> bool:
@@ -187,6 +189,7 @@ class Session:
         solution = loop.solve(state, start)
         if self._plan is plan:
             self._plan = state.plan
+        self._values = solution.values or self._values
         self._partitions = state.partitions  # which may now have the support vectors at hand
         self.checkpoints.is_converged &= solution.certificate.converged
         return solution
@@ -262,6 +265,7 @@ class Session:
             self._executor.timings if log.listener else [],
             self._plan,
             self._executor.kernel_entries,
+            self._values if self.checkpoints.is_converged else None,
         )
 
     def _facts(self, backend: Backend) -> DataFacts:

@@ -6,8 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from dsvm.cascade.carrying import values_to_leave
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.products import product
+from dsvm.cascade.start import RowValues
 from dsvm.cascade.state import State
 from dsvm.cascade.summary import Summary, certificate_of
 from dsvm.cascade.support import positions_of
@@ -35,6 +37,7 @@ class Solution:
     centre: (
         np.ndarray | None
     )  # if there is one, the intercepts are those of the linear kernel (a - centre)·(b - centre)
+    values: RowValues | None = None  # for a later solve on nearly the same rows
 
 
 def certified(state: State, gradient: Gradient, is_stalled: bool) -> Solution:
@@ -52,9 +55,9 @@ def certified(state: State, gradient: Gradient, is_stalled: bool) -> Solution:
         stop = "stalled"
     else:
         stop = _limit(state)
-    return Solution(
-        state.support, summaries, intercepts, np.array(state.effort.steps), certificate, stop, batch.backend.centre
-    )
+    steps = np.array(state.effort.steps)
+    values = None if stop else values_to_leave(state, gradient)
+    return Solution(state.support, summaries, intercepts, steps, certificate, stop, batch.backend.centre, values)
 
 
 def unmeasured(state: State) -> Solution:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dsvm.data.blocks import Block
+from dsvm.kernels.kernel import Kernel
 from dsvm.partitions.digest import scrambled
 from dsvm.partitions.partition import Partition
 from dsvm.partitions.partitioned import Partitions
@@ -21,11 +23,33 @@ FAR = 1e100  # stands for an infinite bound, so that rooms can be added up
 SHRINK, GROW = 0, 1  # toward zero, and away from it
 
 
+class RowValues(NamedTuple):
+    """Kβ on some rows."""
+
+    ids: np.ndarray
+    values: np.ndarray
+    error: np.ndarray  # a bound on each value's distance from its float64 value
+
+    def ordered(self) -> "RowValues":
+        order = self.ids.argsort()
+        return RowValues(*(column[order] for column in self))
+
+
+class Earlier(NamedTuple):
+    """What else is known of a guess that is the solution on other rows. Unlike the guess, it must be right."""
+
+    kernel: Kernel
+    values: RowValues  # of that solution, on any of the rows here, in order of id
+    departed: Sequence[Block]  # its support vectors that are not among the rows here, with β for their weights
+    n_new: int  # about how many of the rows here it has not seen
+
+
 class Guess(NamedTuple):
     """β by variable name, in any order."""
 
     name: np.ndarray
     beta: np.ndarray
+    earlier: Earlier | None = None  # only for a batch of one problem
 
     def ordered(self) -> "Guess":
         order = self.name.argsort()

@@ -73,7 +73,7 @@ def guesses_of(model: Model) -> list[Guess]:
 
 def rescaled(guess: Guess, objective: float, norm: float, ratio: float) -> Guess:
     """A solution after C was multiplied by `ratio`: the best multiple of it that the new bounds allow."""
-    if not (math.isfinite(ratio) and ratio > 0):
+    if ratio == 1 or not (math.isfinite(ratio) and ratio > 0):
         return guess
     # The objective of t·β is t·(objective + norm / 2) - t²·norm / 2.
     best = objective / norm + 0.5 if norm > 0 else ratio

@@ -1,7 +1,8 @@
 """How a support vector machine is trained. A subclass supplies only its problems."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,16 +66,30 @@ class SVM(KernelMachine, SupportVectorAttributes):
         return Limits(float(self.tol), steps, began + seconds)
 
     def _warm_guesses(self, classes: np.ndarray | None) -> list[Guess] | None:
+        if "_given_guesses" in self.__dict__:
+            return self._given_guesses
         if not self.warm_start or not self.__sklearn_is_fitted__():
             return None
         old = self.model_
         if not np.array_equal(np.asarray(old.classes), np.asarray(classes)):
             return None
-        ratio = getattr(self, "C", 1) / old.parameters.get("C", 1)
+        return self._guesses_from(old)
+
+    def _guesses_from(self, old: Model) -> list[Guess]:
+        ratio = getattr(self, "C", 1) / old.parameters.get("C", getattr(self, "C", 1))
         return [
             rescaled(guess, record["objective"], record["norm"], ratio)
             for guess, record in zip(guesses_of(old), old.statistics, strict=True)
         ]
+
+    @contextmanager
+    def _starting_at(self, guesses: list[Guess] | None) -> Iterator[None]:
+        """For a fit on the very rows whose ids they name."""
+        self._given_guesses = guesses
+        try:
+            yield
+        finally:
+            del self._given_guesses
 
     def _solve(
         self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None

@@ -81,7 +81,7 @@ def open_model(model: "KernelMachine | str | os.PathLike[str]", options: DataOpt
 @contextmanager
 def open_for(model: Model, data: NewData, progress: Progress, survey: bool = True) -> Iterator[OpenData]:
     """`survey` takes a pass over the rows, to tell of empty cells and unseen categories."""
-    recipe = model.recipe or _plain_recipe(model, data.options)
+    recipe = recipe_of(model, data.options)
     with ExitStack() as stack:
         connect = stack.enter_context(open_cluster(data.cluster))
         folder = data.work_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="dsvm-"))
@@ -96,8 +96,10 @@ def open_for(model: Model, data: NewData, progress: Progress, survey: bool = Tru
         yield OpenData(dataset, recipe, connect())
 
 
-def _plain_recipe(model: Model, options: DataOptions) -> Recipe:
-    """A model from Python or from LIBSVM takes the numbers as they are."""
+def recipe_of(model: Model, options: DataOptions) -> Recipe:
+    """A model from Python has none of its own, and takes the numbers as they are."""
+    if model.recipe is not None:
+        return model.recipe
     precomputed = model.expansion.kernel.name == "precomputed"
     recipe = Recipe.plain(model.n_inputs, cast(LearningTask, model.task), model.feature_names or (), precomputed)
     if model.features is not None and model.features.takes_text:

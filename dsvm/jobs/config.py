@@ -102,5 +102,8 @@ class Config(Section):
     def chooses_type(self) -> bool:
         return self.model.get("type") == "auto"
 
+    def with_type(self, name: str) -> Self:
+        return self.model_copy(update={"model": self.model | {"type": name}})
+
     def locate(self, path: str) -> Location:
         return Location.of(path, self.data.storage_options)

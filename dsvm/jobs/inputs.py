@@ -6,6 +6,7 @@ import numpy as np
 
 from dsvm.data.dataset import Dataset, open_data
 from dsvm.data.location import Location
+from dsvm.data.preprocessing.inheriting import inherit
 from dsvm.data.preprocessing.learning import learn
 from dsvm.data.preprocessing.recipe import LearningTask, Recipe
 from dsvm.data.preprocessing.sources import RecipeSource, source_of
@@ -27,14 +28,20 @@ class Training(NamedTuple):
         return source_of(self.recipe, self.dataset, "train")
 
 
-def read_training(data: Data, estimator: KernelMachine, scratch: Location, progress: Progress) -> Training:
+def read_training(
+    data: Data, estimator: KernelMachine, scratch: Location, progress: Progress, earlier: Recipe | None = None
+) -> Training:
+    """With an `earlier` recipe, its encoding and scaling are kept."""
     if getattr(estimator.kernel, "takes_text", False) != (data.text is not None):
         raise InputError("a string kernel (model.kernel: spectrum) and data.text, its column, go together")
     progress.libraries_loaded()
     progress.phase("opening the data")
     dataset = open_data(data.train, data, scratch)
     progress.phase("learning the encoding")
-    recipe = learn(dataset, data, cast(LearningTask, TASKS[estimator.type]), estimator.kernel == "precomputed")
+    if earlier is None:
+        recipe = learn(dataset, data, cast(LearningTask, TASKS[estimator.type]), estimator.kernel == "precomputed")
+    else:
+        recipe = inherit(earlier, dataset, data)
     progress.note(*recipe.notes)
     return Training(dataset, recipe)
 

@@ -1,5 +1,6 @@
 """From a config to a filled `output` folder."""
 
+from functools import cache, partial
 from typing import NamedTuple
 
 from dsvm.cascade import Run
@@ -19,7 +20,9 @@ from dsvm.jobs.problem import Problem, Request
 from dsvm.jobs.progress import Progress
 from dsvm.jobs.records import Record, plain, record, to_json
 from dsvm.jobs.resolved import resolve
-from dsvm.jobs.run_folder import MODEL, REPORT, TASKS, RunFolder
+from dsvm.jobs.row_values import know_rows, write_values
+from dsvm.jobs.run_folder import MODEL, REPORT, TASKS, VALUES, RunFolder
+from dsvm.jobs.starting import Start
 from dsvm.jobs.summary import Summary, describe_model, describe_run
 from dsvm.jobs.yaml_text import to_yaml
 from dsvm.model.file import read_model
@@ -48,7 +51,10 @@ class Job:
         self.config = config
         self.progress = progress
         self.with_search = with_search
-        if not config.chooses_type:
+        self.start = Start.of(config)
+        if self.start is not None and config.chooses_type:
+            self.config = config.with_type(self.start.model.type)
+        if not self.config.chooses_type:
             self._build_estimator()
         work_dir = config.locate(config.work_dir) if config.work_dir else None
         self.folder = RunFolder(config.locate(config.output), work_dir)
@@ -56,6 +62,8 @@ class Job:
     def _build_estimator(self) -> None:
         self.estimator = build_estimator(self.config.model, self.config.threshold)
         build_grid(self.estimator, self.config.tune.grid)  # only to check it
+        if self.start is not None:
+            self.start.prepare(self.estimator)
 
     def complete(self, connect: Connect, overwrite: bool) -> Outcome:
         outcome = self._train_and_test(connect, overwrite)
@@ -71,7 +79,8 @@ class Job:
         data = self.config.data
         folder = self.folder
         progress = self.progress
-        with folder.holding([self.config.locate(path) for path in (data.train, data.test) if path]):
+        inputs = [self.config.locate(path) for path in (data.train, data.test) if path]
+        with folder.holding([*inputs, self.start.file] if self.start else inputs):
             if self.config.chooses_type:
                 self.config = with_chosen_type(self.config, folder.work, progress)
                 self._build_estimator()
@@ -85,7 +94,9 @@ class Job:
                     return Outcome(record(saved.summary.facts), True, folder / MODEL, None)
 
             folder.begin(request.problem)
-            training = read_training(data, self.estimator, folder.work, progress)
+            training = read_training(
+                data, self.estimator, folder.work, progress, self.start.recipe if self.start else None
+            )
             has_metrics = self.estimator.type != "kernel-pca"
             test = read_test(data, training, folder.work, progress) if has_metrics else None  # a fault costs no fit
             progress.phase("preparing")
@@ -109,7 +120,9 @@ class Job:
         settings = resolve(config, estimator.type, estimator.parameters(), self.with_search)
         bare = Config(data=Data(train=config.data.train), output=config.output)
         defaults = resolve(bare, estimator.type, type(estimator)().parameters(), with_search=False)
-        return Request(settings, defaults, config.locate(config.data.train))
+        return Request(
+            settings, defaults, config.locate(config.data.train), self.start.fingerprint if self.start else None
+        )
 
     def _earlier_result(self, request: Request) -> _Saved | None:
         summary = self.folder.claim(request)
@@ -134,8 +147,12 @@ class Job:
         progress = self.progress
         estimator.set_params(work_dir=self.folder.work)
         progress.tol = estimator.tol
+        known_rows = cache(partial(know_rows, training.rows))
         if self.with_search:
             fitted = fitting.search(self.config.tune, estimator, training.rows, client, progress)
+        elif self.start is not None and not earlier:
+            with self.start.applied(estimator, known_rows, training.rows.n_features, progress):
+                fitted = fitting.fit(estimator, training.rows, client, progress)
         else:
             if earlier and hasattr(estimator, "warm_start"):
                 progress.note("resuming from the saved model")
@@ -156,4 +173,6 @@ class Job:
         facts = describe_model(model) | describe_run(run) | fitted.facts
         facts |= {"settings": plain(self._settings_of(model), str), "problem": problem.digest}
         self.folder.save(problem, fitted.estimator.save, fitted.files | {TASKS: to_json(run.timings)}, facts)
-        return _Saved(model, Summary.of(facts), run)
+        if run.values is not None:
+            write_values(self.folder / VALUES, self.folder / MODEL, known_rows(), run.values)
+        return _Saved(model, Summary.of(facts), run._replace(values=None))

@@ -26,11 +26,11 @@ def with_chosen_type(config: Config, scratch: Location, progress: Progress) -> C
     progress.phase("opening the data")
     choice = _choose(open_data(config.data.train, config.data, scratch), config.data)
     progress.note(f"model.type: {choice.type}, {choice.reason}")
-    return config.model_copy(update={"model": config.model | {"type": choice.type}})
+    return config.with_type(choice.type)
 
 
 def _choose(dataset: Dataset, options: DataOptions) -> _Choice:
-    recipe = learn_targets(dataset, options)
+    recipe = learn_targets(dataset, options, "classification")
     if recipe.text_labels or recipe.boolean_labels:
         return _Choice("svc", "a classifier, since the target holds labels")
     values: set[float] = set()

@@ -48,8 +48,12 @@ class Problem:
 class Request:
     """The problem that a job asks for, which can be held against a stored one."""
 
-    def __init__(self, settings: Mapping[str, Plain], defaults: Mapping[str, Plain], train: Location) -> None:
-        self.problem = Problem(_deciding_keys(settings) | {DATA: fingerprint(train)})
+    def __init__(
+        self, settings: Mapping[str, Plain], defaults: Mapping[str, Plain], train: Location, start: str | None
+    ) -> None:
+        """`start` is the fingerprint of the model under `start_from`, whose encoding is a part of the problem."""
+        keys = _deciding_keys(settings) | {DATA: fingerprint(train)}
+        self.problem = Problem(keys if start is None else keys | {"start_from": start})
         self._defaults = _deciding_keys(defaults)
         self._train = train
 

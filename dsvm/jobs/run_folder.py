@@ -21,8 +21,9 @@ CONFIG = "resolved.yaml"
 TASKS = "tasks.json"
 SEARCH = "search.csv"
 REPORT = "report.html"
+VALUES = "values.npz"
 PROBLEM = "problem.json"  # of the results
-RESULTS = SUMMARY, MODEL, CONFIG, TASKS, SEARCH, REPORT, PROBLEM
+RESULTS = SUMMARY, MODEL, CONFIG, TASKS, SEARCH, REPORT, VALUES, PROBLEM
 
 UNFINISHED = "unfinished.json"  # the problem of a run that has begun
 WORK = "dsvm-work"

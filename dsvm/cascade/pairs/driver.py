@@ -115,7 +115,7 @@ class Tiling:
         snapshot = checkpoint.read() if checkpoint else None
         if snapshot:
             self.log.report("resuming")
-            [(names, beta)] = snapshot.guesses
+            [(names, beta, _)] = snapshot.guesses
             entries = Entries(names % len(problems), names // len(problems), beta)
         elif guesses:
             entries = Entries.of(guesses)

@@ -43,7 +43,7 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, guesses: Sequence[Guess]) -> "Entries":
-        names, betas = zip(*guesses, strict=True)
+        names, betas, _ = zip(*guesses, strict=True)
         problem = np.repeat(np.arange(len(guesses)), [len(name) for name in names])
         return cls(problem, np.concatenate(names) >> 1, np.concatenate(betas))
 

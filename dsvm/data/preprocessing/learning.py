@@ -34,14 +34,14 @@ def learn(dataset: Dataset, options: DataOptions, task: LearningTask, precompute
     return learner.finish()
 
 
-def learn_targets(dataset: Dataset, options: DataOptions) -> Recipe:
-    """A recipe that reads only the targets, as a classifier's labels."""
-    learner = _Learner(dataset, options, "classification", precomputed=False)
+def learn_targets(dataset: Dataset, options: DataOptions, task: LearningTask) -> Recipe:
+    """A recipe that knows the roles of the columns and reads the targets, but encodes nothing."""
+    learner = _Learner(dataset, options, task, precomputed=False)
     if isinstance(dataset.data, StoredTable):
         learner.learn_roles(dataset.data, Faults())
     else:
         learner.learn_layout(dataset.data)
-    return learner.recipe
+    return learner.recipe.model_copy(update={"notes": tuple(learner.notes)})
 
 
 def _scale_kind(dataset: Dataset, options: DataOptions, precomputed: bool) -> ScaleKind:
