@@ -4,8 +4,8 @@
     python scripts/benchmark.py generated              # needs no data
     python scripts/benchmark.py --page chart.svg       # Markdown tables of the results so far
 
-Groups: all, fixed, corner (slow ones, beyond the fixed cases), open, aside (a third of the fixed cases), quick, timed,
-generated, real, fit, predict, search, convert.
+Groups: all, fixed, corner (slow ones, beyond the fixed cases), open, aside (a third of the fixed cases), later (which
+nothing was tuned to), quick, timed, generated, real, fit, predict, search, convert.
 intelex comes with `pip install ".[benchmark]"`. It trains in float32 and predicts in float64.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmark_cases import CASES, GENERATED, Case, load
+from benchmark_cases import CASES, Case, load
 from benchmark_oracle import check
 from benchmark_runners import OURS, run
 
@@ -74,7 +74,7 @@ def main() -> None:
         return
     if not cases and not (options.page and options.results.exists()):
         arguments.error(f"name some cases, or give --page once {options.results} holds results")
-    if any(case.data not in GENERATED for case in cases) and not (options.data and options.data.is_dir()):
+    if any("real" in case.groups for case in cases) and not (options.data and options.data.is_dir()):
         arguments.error("these cases need --data, the folder of real data sets; the group `generated` does not")
     results = json.loads(options.results.read_text()) if options.results.exists() else {}
     for case in cases:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_svmlight_file, make_classification
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import normalize, scale
 
 GENERATED = {
     "generated-3": (3, 4.0, 0.0),
@@ -19,6 +20,15 @@ GENERATED = {
     "generated-2000": (2000, 2.0, 0.01),
 }
 """Features, class separation and the share of flipped labels."""
+CLASSES = {"classes-100": (100, 64, 0.5), "classes-400": (400, 24, 1.0)}
+"""Classes, features, and the spread of the classes' centres."""
+TABLES = {
+    "bank": ("bank.csv", {"sep": ";"}),
+    "wine": ("winequality-white.csv", {"sep": ";"}),
+    "splice": ("splice.csv", {"header": None}),
+    "adult": ("adult.csv.gz", {"header": None}),
+}
+"""The file, and how pandas reads it. The target is the last column."""
 
 
 @dataclass(frozen=True)
@@ -34,20 +44,32 @@ class Case:
     peers: tuple[str, ...] = ("intelex",)
     caches: tuple[int, ...] = (200, 2000)
     timeout: float = 20
-    marks: str = ""  # any of: timed, aside, quick, corner
+    marks: str = ""  # any of: timed, aside, quick, corner, later
     queries: int = 0  # rows to predict
     grid: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def groups(self) -> set[str]:
         marks = set(self.marks.split())
-        source = "generated" if self.data in GENERATED else "real"
-        others = {group for group, mark in (("open", "aside"), ("fixed", "corner")) if mark not in marks}
+        source = "generated" if self.data in GENERATED or self.data in CLASSES else "real"
+        others = {group for group, but in (("open", {"aside"}), ("fixed", {"corner", "later"})) if not marks & but}
         return {"all", self.name, self.action, source, *marks, *others}
 
 
 def timed(name: str, C: float, gamma: float, *caches: int, rows: int | None = None, marks: str = "") -> Case:
     return Case(name, name, rows, {"C": C, "gamma": gamma}, caches=caches, timeout=200, marks=f"timed {marks}")
+
+
+def later(
+    name: str,
+    data: str,
+    rows: int | None,
+    parameters: dict[str, Any],
+    estimator: str = "SVC",
+    peers: tuple[str, ...] = ("intelex",),
+) -> Case:
+    """A case that nothing was tuned to."""
+    return Case(name, data, rows, parameters, estimator, peers=peers, timeout=60, marks="later")
 
 
 def predict(name: str, data: str, rows: int, parameters: dict[str, Any], queries: int, marks: str = "") -> Case:
@@ -98,6 +120,16 @@ CASES = [
     Case("text-two", "news20-two", None, {"C": 10, "gamma": 1}, marks="corner"),
     Case("embeddings", "news20-dense", None, {"C": 4, "gamma": 1}, marks="corner"),
     Case("wide-noisy", "generated-300", 45_000, {"gamma": 0.0033}, caches=(8000, 2000), timeout=60, marks="corner"),
+    later("classes-100", "classes-100", 12_000, {"C": 4, "gamma": 0.012}, peers=BOTH),
+    later("classes-400", "classes-400", 8000, {"gamma": 0.02}, peers=LIBSVM),
+    later("adult-table", "adult", None, {"C": 2, "gamma": 0.02}),
+    later("bank-probability", "bank", None, {"gamma": 0.02, "probability": True}, peers=BOTH),
+    later("wine", "wine", None, {"C": 3, "gamma": 0.3}, "SVR", BOTH),
+    later("splice", "splice", None, {"C": 4, "gamma": 0.01}, peers=BOTH),
+    later("connect4-nu", "connect4", 25_000, {"nu": 0.35, "gamma": 0.05}, "NuSVC"),
+    later("w8a-one-class", "w8a", 25_000, {"nu": 0.2, "gamma": 0.02}, "OneClassSVM", LIBSVM),
+    later("mnist-poly", "mnist", 15_000, POLY | {"C": 1, "gamma": 0.01}),
+    later("topics", "news20-topics", 10_000, {"C": 4, "gamma": 1}),
     predict("predict-million", "generated-3", 20_000, {"gamma": 0.1}, 1_000_000),
     predict("predict-ijcnn1", "ijcnn1", 15_000, {"C": 32, "gamma": 2}, 50_000, "quick"),
     predict("predict-mnist", "mnist", 3000, {"C": 10, "gamma": 0.02}, 5000, "aside"),
@@ -109,21 +141,39 @@ CASES = [
 ]
 
 
+def load_table(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers are standardised, and words are one-hot."""
+    file, options = TABLES[name]
+    table = pd.read_csv(folder / file, **options)
+    target = table.pop(table.columns[-1])
+    for column in table.select_dtypes("number"):
+        table[column] = scale(table[column].astype(float))
+    y = target.to_numpy(float) if pd.api.types.is_numeric_dtype(target) else pd.factorize(target)[0]
+    return np.ascontiguousarray(pd.get_dummies(table), float), y
+
+
 def load(name: str, rows: int | None, folder: Path) -> tuple[Any, np.ndarray]:
     """X is float64, and dense except for text."""
     if name in GENERATED:
         width, separation, flipped = GENERATED[name]
         options = {"n_informative": min(width, 10), "n_redundant": 0, "class_sep": separation, "flip_y": flipped}
         return make_classification(rows, width, random_state=0, **options)
+    if name in CLASSES:
+        n_classes, width, spread = CLASSES[name]
+        random = np.random.default_rng(0)
+        y = random.integers(n_classes, size=rows)
+        return spread * random.normal(size=(n_classes, width))[y] + random.normal(size=(len(y), width)), y
+    if name in TABLES:
+        return load_table(name, folder)
     if name.startswith("mnist"):
         with np.load(folder / "mnist.npz") as file:
             digits = file["y"][:rows].astype(int)
             return file["X"][:rows] / 255, digits if name == "mnist-digits" else digits % 2
-    if name.startswith("news20-"):  # odd groups against even ones; dense after a random projection
+    if name.startswith("news20-"):  # odd groups against even ones, or all the topics; dense after a random projection
         X, y = load("news20", rows, folder)
-        if name == "news20-dense":
+        if name != "news20-two":
             X = normalize(X @ np.random.default_rng(0).standard_normal((X.shape[1], 384)))
-        return X, y % 2
+        return X, y if name == "news20-topics" else y % 2
     if name == "covtype-classes":
         return load("covtype", rows, folder)[0], np.load(folder / "covtype-classes.npz")["train"][:rows]
     with open(folder / name, "rb") if name == "svmguide1" else bz2.open(folder / f"{name}.bz2") as lines:

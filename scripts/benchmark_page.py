@@ -8,6 +8,8 @@ from typing import Any
 from benchmark_cases import CASES, Case
 from matplotlib.figure import Figure
 
+from dsvm.kernels.simd import PROCESSOR
+
 TITLES = {
     "dsvm": "dsvm",
     "dask": "dsvm, Dask",
@@ -46,7 +48,9 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def label(case: Case) -> str:
-    return case.name + " †" * ("aside" in case.groups) + " ‡" * ("corner" in case.groups)
+    return (
+        case.name + " †" * ("aside" in case.groups) + " ‡" * ("corner" in case.groups) + " §" * ("later" in case.groups)
+    )
 
 
 def timing_table(cases: list[Case], results: Results) -> str:
@@ -103,6 +107,7 @@ def means_table(cases: list[Case], results: Results) -> str:
         ("Fit, the timed sets", {"timed"}, EXACT),
         ("Fit, the `aside` group (†)", {"fit", "aside"}, EXACT),
         ("Fit, the `corner` group (‡)", {"corner"}, EXACT),
+        ("Fit, the `later` group (§)", {"later"}, EXACT),
         ("Fit, every case", {"fit"}, EXACT),
         ("Batch prediction against intelex", {"predict"}, ("intelex",)),
         ("Batch prediction against LIBSVM", {"predict"}, ("libsvm",)),
@@ -110,8 +115,10 @@ def means_table(cases: list[Case], results: Results) -> str:
         ("Search against GridSearchCV over dsvm", {"search"}, ("dsvm-grid",)),
     ]:
         chosen = [results[case.name] for case in cases if groups <= case.groups and case.queries != 1]
-        if found := [each for result in chosen if (each := ratio(result, peers))]:
-            mean = geometric_mean(value for value, _ in found), any(bound for _, bound in found)
+        ratios = [ratio(result, peers) for result in chosen]
+        found = [each for each in ratios if each and not each[1]]  # a peer that was stopped stays out of the mean
+        if found:
+            mean = geometric_mean(value for value, _ in found), False
             rows.append([title, str(len(found)), times(mean), times(min(found))])
     pairs = [
         [results[case.name].get(tool, {}).get("megabytes") for tool in ("intelex", "dsvm")]
@@ -139,17 +146,28 @@ def draw(cases: list[Case], results: Results, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
+def vector_instructions() -> str:
+    """Of this machine, as dsvm uses them."""
+    return {64: "AVX-512", 32: "AVX2"}.get(PROCESSOR.register_bytes, "128-bit vectors")
+
+
 def page(results: Results, chart: Path) -> str:
     cases = [case for case in CASES if case.name in results]
     draw(cases, results, chart)
-    parts = ["## Summary\n", means_table(cases, results), f"![Speed-up by case]({chart.name})\n"]
+    parts = [
+        "## Summary\n",
+        f"With {vector_instructions()}.\n",
+        means_table(cases, results),
+        f"![Speed-up by case]({chart.name})\n",
+    ]
     for action in ("fit", "predict", "search", "convert"):
         if chosen := [case for case in cases if case.action == action]:
             parts += [f"## Seconds to {action}\n", timing_table(chosen, results)]
     fits = [case for case in cases if case.action == "fit"]
     parts += [
         "† The `aside` group; no independent check, as tuning saw it too. ‡ The `corner` group: the slowest problems",
-        "that a search beyond the fixed cases found. > The peer was stopped at that time.\n",
+        "that a search beyond the fixed cases found. § The `later` group, which nothing was tuned to. > The peer was",
+        "stopped at that time, and the case is in no mean.\n",
     ]
     parts += ["## The floor\n", floor_table(fits, results), "## Answers and memory\n", answer_table(fits, results)]
     return "\n".join(parts)

@@ -27,13 +27,15 @@ def importance(model: Model, test: Source, progress: Progress) -> Record:
         progress.note(f"importance is not measured for more than {MOST_IMPORTANCE_COLUMNS:,} columns")
         return {}
     random = np.random.default_rng(recipe.seed)
-    plan = plan_importance(len(recipe.features))
+    plan = plan_importance(len(recipe.features), len(model.expansion.W.row))
     rows = _sample(test, plan.n_rows, random)
     if not len(rows):
         return {}
     metric = _metric_of(model)
 
     def score(X: Matrix) -> float:
+        if metric == "accuracy":  # from the labels alone: the values of many classes may not fit in memory
+            return _accuracy(model, X, np.asarray(rows.y))
         metrics = metrics_for(model)
         metrics.add(metrics.interpret(model, model.values(X), rows.y))
         return cast(float, metrics.result()[metric])
@@ -56,6 +58,12 @@ def _metric_of(model: Model) -> str:
     if model.classes is None:
         return "r2"
     return "average_precision" if len(model.classes) == 2 else "accuracy"
+
+
+def _accuracy(model: Model, X: Matrix, y: np.ndarray) -> float:
+    """On the rows whose label the model knows."""
+    n_known = int(np.isin(y, np.asarray(model.classes)).sum())
+    return int((model.apply(Model.predict, X) == y).sum()) / n_known if n_known else math.nan
 
 
 def _sample(source: Source, most: int, random: np.random.Generator) -> Block:
