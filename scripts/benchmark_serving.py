@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,8 @@ LABEL_CASES = {
 }
 """Rows to train on, rows to predict, and parameters."""
 
+CHECKOUT = Path(dsvm.__file__).parent.parent
+TRAINING = "import json, sys, dsvm; dsvm.train(json.loads(sys.argv[1]))"
 FIRST_PREDICTION = "import json, sys, dsvm; dsvm.load(sys.argv[1]).predict(json.loads(sys.argv[2]))"
 PEAK_MEMORY = """
 import sys, numpy, onnxruntime
@@ -59,8 +62,13 @@ class Served(NamedTuple):
     rows: pd.DataFrame | np.ndarray  # to predict
 
 
-def trained(folder: Path, scratch: Path) -> list[Served]:
-    """The tables' test rows have empty cells and unseen categories."""
+def new_process(checkout: Path, program: str, *arguments: str | Path) -> None:
+    command = [sys.executable, "-P", "-c", program, *arguments]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(checkout)}, check=True)
+
+
+def trained(folder: Path, scratch: Path, checkout: Path) -> list[Served]:
+    """By the oldest release that must read them. The tables' test rows have empty cells and unseen categories."""
     adult = pd.read_csv(folder / "adult-test.csv.gz", header=None).iloc[:, :-1].add_prefix("column")
     adult.loc[::9, ["column0", "column1"]] = np.nan
     adult.loc[::13, "column13"] = "Atlantis"
@@ -75,8 +83,9 @@ def trained(folder: Path, scratch: Path) -> list[Served]:
         "one-class": (housing_keys | {"ignore": "median_house_value"}, {"type": "one-class"}, housing),
     }
     for name, (data, model, _) in jobs.items():
-        data = data | {"train": folder / data["train"]}
-        dsvm.train({"data": data, "model": model, "output": scratch / name, "cluster": {"in_process": True}})
+        data = data | {"train": str(folder / data["train"])}
+        config = {"data": data, "model": model, "output": str(scratch / name), "cluster": {"in_process": True}}
+        new_process(checkout, TRAINING, json.dumps(config))
     return [Served(name, scratch / name / "model.dsvm", rows) for name, (_, _, rows) in jobs.items()]
 
 
@@ -108,6 +117,7 @@ def by_skl2onnx(model: Any, X: np.ndarray) -> bytes:
         setattr(twin, name, getattr(model, name))
     twin._n_support = np.resize(model.n_support_, n_classes)
     options = {"zipmap": False} if isinstance(twin, svm.SVC) else None
+    warnings.filterwarnings("ignore", "Attribute `prob[AB]_`")
     return to_onnx(twin, X[:1].astype(np.float32), options=options).SerializeToString()
 
 
@@ -115,11 +125,10 @@ def in_python(case: Served, options: argparse.Namespace) -> dict[str, float]:
     model = dsvm.load(case.file)
     row = case.rows[1:2].tolist() if isinstance(case.rows, np.ndarray) else case.rows[1:2].to_dict("records")[0]
     figures = {"one row, ms": 1e3 * seconds(lambda: model.predict(row), 200, options.clock)}
-    for name, checkout in ("now", Path(dsvm.__file__).parent.parent), ("before", options.before):
+    for name, checkout in ("now", CHECKOUT), ("before", options.before):
         if checkout:
-            command = [sys.executable, "-P", "-c", FIRST_PREDICTION, case.file, json.dumps(row)]
-            settings = {"env": os.environ | {"PYTHONPATH": str(checkout)}, "check": True}
-            figures[f"new process {name}, s"] = seconds(partial(subprocess.run, command, **settings), 3, options.clock)
+            start = partial(new_process, checkout, FIRST_PREDICTION, case.file, json.dumps(row))
+            figures[f"new process {name}, s"] = seconds(start, 3, options.clock)
     return figures
 
 
@@ -187,7 +196,8 @@ def main() -> None:
     options.clock = processor_seconds if options.busy else time.perf_counter
     options.threads = 1 if options.busy else None
     with tempfile.TemporaryDirectory() as scratch:
-        cases = trained(options.folder.resolve(), Path(scratch)) if options.only != ["labels"] else []
+        needs_models = options.only != ["labels"]
+        cases = trained(options.folder.resolve(), Path(scratch), options.before or CHECKOUT) if needs_models else []
         if "python" in options.only:
             show("In Python", {case.name: in_python(case, options) for case in cases})
         if "onnx" in options.only:
