@@ -10,7 +10,7 @@ from dsvm.errors import InputError
 from dsvm.estimators.containers import Records, Rows, as_matrix, as_text, is_frame, is_plain, is_records
 from dsvm.model.model import Interpretation, Model
 from dsvm.planner.models import predicts_on_one_thread
-from dsvm.planner.prediction import MOST_CELLS_AS_RECORDS
+from dsvm.planner.prediction import MOST_ROWS_AS_RECORDS
 from dsvm.threads import Team, usable_cores
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _by_recipe(model: Model, X: Rows) -> Matrix:
 
 def _few_records(X: Rows) -> list[dict[str, object]] | None:
     """The rows of a small DataFrame."""
-    if not is_frame(X) or X.size > MOST_CELLS_AS_RECORDS:
+    if not is_frame(X) or len(X) > MOST_ROWS_AS_RECORDS:
         return None
     names = X.columns.tolist()
     if len({name for name in names if isinstance(name, str)}) < len(names):

@@ -17,7 +17,14 @@ from dsvm.model.direct import DirectSums
 from dsvm.model.spool import Carried
 from dsvm.model.vectors import Estimate, Vectors
 from dsvm.planner.certification import FEASIBLE
-from dsvm.planner.prediction import DIRECT_ROWS, MANY_OUTPUTS, interpreted_rows, is_worth_float32, normal_pays
+from dsvm.planner.prediction import (
+    DIRECT_FEATURES,
+    DIRECT_ROWS,
+    MANY_OUTPUTS,
+    interpreted_rows,
+    is_worth_float32,
+    normal_pays,
+)
 from dsvm.threads import team
 
 if TYPE_CHECKING:  # it loads the compiler, so it is imported when a product is first needed
@@ -132,7 +139,8 @@ class Expansion:
         return DirectSums(self.kernel, self.vectors(), self.W, len(self.intercept))
 
     def _is_for_direct(self, X: Matrix) -> bool:
-        return 0 < X.shape[0] <= DIRECT_ROWS and self._is_kept and len(self.W.row) > 0
+        is_small = 0 < X.shape[0] <= DIRECT_ROWS and self.n_features <= DIRECT_FEATURES
+        return is_small and self._is_kept and len(self.W.row) > 0
 
     def can_estimate(self, X: Matrix) -> bool:
         """Whether `estimate` may be called, and would cost less than the float64 product."""

@@ -1,9 +1,10 @@
 """How a fitted model computes its values. None of this changes a label."""
 
-DIRECT_ROWS = 8  # so few cost less in NumPy than a whole panel does in the tiles, and need no compiled code
+DIRECT_ROWS = 4  # so few cost less in NumPy than a whole panel does in the tiles, and need no compiled code
+DIRECT_FEATURES = 1 << 17  # a wider sparse row costs more to make dense than the tiles do
 DIRECT_EXPONENT = 1e3  # γ(|a|² + |b|²), up to which rows that are not centred lose at most three digits
 DIRECT_ERROR = 1e-10  # of the sum of the terms' sizes: far above what float64 loses either way
-MOST_CELLS_AS_RECORDS = 2000  # of a DataFrame, which are encoded sooner one by one than column by column
+MOST_ROWS_AS_RECORDS = 32  # of a DataFrame, which are encoded sooner cell by cell than column by column
 
 FLOAT32_ROWS = 128  # fewer do not repay the bound's pass over the support vectors
 FLOAT32_COEFFICIENTS = 64  # with fewer, a row's bound costs more than float32 saves

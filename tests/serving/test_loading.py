@@ -32,14 +32,14 @@ def test_a_first_prediction_imports_neither_the_trainer_nor_the_compiler(churn_f
         answers += (dsvm.load(sys.argv[3]).predict(json.loads(sys.argv[4])),)
         print(json.dumps([list(sys.modules), *(answer.tolist() for answer in answers)]))
     """
-    records = new_rows[:8].to_dict("records")
-    arguments = churn_file, json.dumps(records), tmp_path / "model.dsvm", X[:5].tolist()
+    records = new_rows[:4].to_dict("records")
+    arguments = churn_file, json.dumps(records), tmp_path / "model.dsvm", X[:4].tolist()
     modules, labels, shares, classes, votes = in_a_new_process(program, *arguments)
     assert not SLOW_IMPORTS.intersection(modules)
     model = dsvm.load(churn_file)
-    assert labels == model.predict(new_rows)[:8].tolist() and classes == ["no", "yes"]
+    assert labels == model.predict(new_rows)[:4].tolist() and classes == ["no", "yes"]
     np.testing.assert_allclose(shares, model.predict_proba(new_rows)[:1])
-    assert votes == three_classes.predict(X)[:5].tolist()
+    assert votes == three_classes.predict(X)[:4].tolist()
 
 
 def test_a_model_that_was_loaded_before_scikit_learn_is_a_whole_estimator(tmp_path):

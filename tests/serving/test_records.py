@@ -1,6 +1,7 @@
 """Dicts are encoded cell by cell, and must come out as the same cells in a table do."""
 
 import datetime
+import enum
 from decimal import Decimal
 
 import numpy as np
@@ -15,7 +16,20 @@ CELLS = [
     *(None, np.nan, 7, 7.0, -999, 20.5, -0.0, np.int64(10), np.float32(0.1), True, np.False_),
     *("", " ", "?", " ? ", "-999.0", "NA", "null", "7", "7.0", "+7", "007", "1e1", "\N{MINUS SIGN}3", "TRUE"),
 ]
-WORDS = ["Basic", " basic\t", "a", "A", "PRO\N{NO-BREAK SPACE}MAX", "E\u0301te\u0301", "new", "1e999", "٧", "1" * 17]
+PLAN = enum.Enum("Plan", {"BASIC": "Basic"}, type=str).BASIC
+WORDS = [
+    PLAN,
+    "Basic",
+    " basic\t",
+    "a",
+    "A",
+    "PRO\N{NO-BREAK SPACE}MAX",
+    "E\u0301te\u0301",
+    "new",
+    "1e999",
+    "٧",
+    "1" * 17,
+]
 
 
 def dense(X):
@@ -44,7 +58,7 @@ def test_dates_lists_words_and_rare_categories(train_on, orders):
         "at": [None, "", "2021-03-04", "2021-03-04T05:06:07+02:00", datetime.date(2020, 2, 29)],
         "shop": ["shop 1", "unheard of", None],
         "embedding": [None, [1, 2, 3, 4], [0.5, np.nan, 1.0, 2.0]],
-        "note": [None, "Parcel, PARCEL and price", "nothing known"],
+        "note": [None, "Parcel, PARCEL and price", "nothing known", "good-good_good; a shop's PRICE!", 7],
     }
     for column, cells in others.items():
         for cell in cells:

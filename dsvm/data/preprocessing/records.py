@@ -5,6 +5,7 @@ It knows the usual cells only. Any other, and any fault, is left to `in_memory`,
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TypeAlias
@@ -19,9 +20,9 @@ from dsvm.data.preprocessing.dates import date_parts, day_number
 from dsvm.data.preprocessing.encoding import DENSE_WIDTH
 from dsvm.data.preprocessing.kinds import Feature, Kind
 from dsvm.data.preprocessing.recipe import Recipe
-from dsvm.data.preprocessing.words import tf_idf
 
 Record: TypeAlias = Mapping[str, object]
+TERM = re.compile(r"\b\w\w+\b")  # as in scikit-learn
 
 
 class _Unusual(Exception):
@@ -36,8 +37,10 @@ class Spelling:
         self.missing_numbers = frozenset(filter(math.isfinite, map(as_number, missing)))
 
     def __call__(self, cell: object) -> str:
-        if isinstance(cell, str | bool | np.bool_):
-            return self._of_word(str(cell).strip())
+        if isinstance(cell, str):
+            return self._of_word(cell.strip())
+        if isinstance(cell, bool | np.bool_):
+            return self._of_word(str(cell))
         if cell is None:
             return ""
         is_whole = isinstance(cell, int | np.integer) and abs(int(cell)) < LEAST_CODE
@@ -106,12 +109,10 @@ class _Categories(_Column):
         self.matcher = Matcher(categories)
         self.unseen_slot = len(categories) if feature.has_rest else UNSEEN
 
-    def slot(self, cell: object) -> int:
-        slot = self.matcher.slot(normal(self.spelling(cell)))
-        return self.unseen_slot if slot == UNSEEN else slot
-
     def add(self, cell: object, indices: list[int], values: list[float]) -> None:
-        slot = self.slot(cell)
+        slot = self.matcher.slot(normal(self.spelling(cell)))
+        if slot == UNSEEN:
+            slot = self.unseen_slot
         if slot != UNSEEN:
             indices.append(self.start + slot)
             values.append(1.0)
@@ -141,12 +142,21 @@ class _Lists(_Column):
 
 
 class _Words(_Column):
+    """What `tf_idf` gives, for which scikit-learn takes a second to import and half a millisecond a call."""
+
+    def __init__(self, feature: Feature, start: int, spelling: Spelling) -> None:
+        super().__init__(feature, start, spelling)
+        assert feature.vocabulary is not None
+        self.slots = {term: slot for slot, term in enumerate(feature.vocabulary.terms)}
+        self.idf = feature.vocabulary.idf
+
     def add(self, cell: object, indices: list[int], values: list[float]) -> None:
-        assert self.feature.vocabulary is not None
-        weights = tf_idf(self.feature.vocabulary, np.array([self.spelling(cell)], object))
-        weights.sort_indices()
-        indices += (weights.indices + self.start).tolist()
-        values += weights.data.tolist()
+        terms = TERM.findall(self.spelling(cell).lower())
+        counts = Counter(sorted(self.slots[term] for term in terms if term in self.slots))
+        weights = [count * self.idf[slot] for slot, count in counts.items()]
+        length = math.hypot(*weights) or 1.0
+        indices += [self.start + slot for slot in counts]
+        values += [weight / length for weight in weights]
 
 
 _COLUMNS: dict[Kind, type[_Column]] = {

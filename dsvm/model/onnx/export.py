@@ -1,6 +1,7 @@
 """One ONNX file for a model, from raw columns to labels or raw units. docs/serving.md describes it."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import cast
 
@@ -70,12 +71,13 @@ def _obstacle(model: Model) -> str | None:
 
 
 def _obstacle_among_columns(recipe: Recipe) -> str | None:
+    uses = Counter(recipe.inputs)
     for feature in recipe.features:
         if feature.kind == "words":
             return f"it cannot split the text of the column {feature.name!r} into words"
         if feature.calendar is not None and not is_readable(feature.calendar):
             return f"it cannot read the dates of the column {feature.name!r}, written as {feature.calendar.format}"
-        if feature.name in ("", PREDICTION) or recipe.inputs.count(feature.name) > 1:
+        if feature.name in ("", PREDICTION) or uses[feature.name] > 1:
             return f"an input cannot be named {feature.name!r} there: rename that column"
     return None
 
