@@ -43,7 +43,8 @@ class DirectSums:
             arguments += self.norms
             arguments += norms[:, None]
         K = kernel.formula.values(arguments, kernel)
-        largest = np.ones(len(K)) if kernel.is_radial else np.abs(K).max(axis=1)
+        # At least 1, because the tiles' tanh has the same absolute error however small its value.
+        largest = np.ones(len(K)) if kernel.is_radial else np.abs(K).max(axis=1, initial=1.0)
         sizes = self.mass * largest
         if not sizes.max() < np.inf:
             return None

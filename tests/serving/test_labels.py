@@ -72,6 +72,14 @@ def test_rows_off_the_grid_of_the_support_vectors_stay_in_float32(any_grid):
     assert estimate.error.max() < 0.01
 
 
+def test_a_row_alone_has_its_label_in_a_batch_even_at_a_tie():
+    rows = np.array([[1.0, 2.0], [-1.0, -2.0]])
+    queries = np.vstack([rows * 1e-30, [[2.0, -1.0], [0.0, 0.0]]] * 3)
+    for kernel in "rbf", "poly", "sigmoid":
+        model = dsvm.SVC(kernel=kernel).fit(rows, [0, 1])
+        assert [model.predict(row[None])[0] for row in queries] == model.predict(queries).tolist()
+
+
 def test_a_vote_is_open_only_if_doubtful_pairs_could_change_it():
     values = np.array([[1, 1, 1e-9], [1e-9, 1, 1], [1, -1, 1], [-1, 1e-9, 1], [np.nan, 1, 1]])
     assert is_vote_open(Estimate(values, np.full(5, 1e-6)), 3).tolist() == [False, True, True, False, True]
