@@ -55,7 +55,7 @@ def test_a_list_is_scaled_as_a_whole(load, write, table, tmp_path, monkeypatch):
     convert(write("a.parquet", table.to_parquet()), tmp_path / "a.zarr")
     for path in (tmp_path / "a.parquet", tmp_path / "a.zarr", write("a.jsonl", lines)):
         data = load(path, target="label")
-        assert np.allclose(data.X[:, 1:], centred * np.sqrt(2 / lists[20:].var(axis=0).sum()))
+        assert np.allclose(data.X[:, 1:], centred * np.sqrt(4**0.3 / lists[20:].var(axis=0).sum()))
         assert np.array_equal(transform(data.recipe, table), data.X)
     with pytest.raises(InputError, match="row 1, column 'place'.*list of 4 numbers"):
         transform(data.recipe, table.assign(place=[[1.0]] * 60))
