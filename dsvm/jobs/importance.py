@@ -27,7 +27,8 @@ def importance(model: Model, test: Source, progress: Progress) -> Record:
         progress.note(f"importance is not measured for more than {MOST_IMPORTANCE_COLUMNS:,} columns")
         return {}
     random = np.random.default_rng(recipe.seed)
-    plan = plan_importance(len(recipe.features), recipe.n_train, len(model.ids) * recipe.n_features)
+    row_work = len(model.ids) * recipe.n_features + len(model.expansion.W.row)
+    plan = plan_importance(len(recipe.features), recipe.n_train, row_work)
     rows = _sample(test, plan.n_rows, random)
     if not len(rows):
         return {}
