@@ -11,6 +11,7 @@ import numpy as np
 from dsvm.cascade.batch import Batch, Share
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.cache import CachedBackend
+from dsvm.kernels.coarse import cached_for_one_problem
 from dsvm.kernels.rows import Precision, Rows, Weights
 from dsvm.partitions.partition import Partition
 from dsvm.partitions.shared_rows import Excerpt, assemble
@@ -83,7 +84,8 @@ def leaf(
     backend = batch.backend
     A = held.rows(backend, dtype)
     if batch.cache_bytes:
-        backend = batch.cached[dtype] = CachedBackend.around(backend, A, batch.cache_bytes)
+        with_cache = cached_for_one_problem if len(batch.problems) == 1 else CachedBackend.around
+        backend = batch.cached[dtype] = with_cache(backend, A, batch.cache_bytes)
 
     def solve_one(q: int) -> Solved:
         v, rows, _ = batch.at_zero(held.labels, q)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dsvm.jit import bare
 from dsvm.kernels.backend import Backend
@@ -21,14 +22,15 @@ class Cache:
     Those rows take the first `used` places, among K's columns too, so K's leading square is their Gram matrix.
     """
 
-    def __init__(self, backend: Backend, A: Rows, nbytes: float) -> None:
+    def __init__(self, backend: Backend, A: Rows, nbytes: float, dtype: DTypeLike | None = None) -> None:
         self.backend = backend
         self.A = A
         self.ids, self._rows, self._index = np.unique(A.ids, return_index=True, return_inverse=True)
         n = lanes_of(A.data.dtype)
         vectors = len(self.ids) // n + 2 | 1  # one to spare, and odd so that rows spread over cache lines
-        room = int(min(nbytes, LARGEST_CACHE) / (vectors * n * A.data.itemsize))
-        self.K = np.zeros((min(len(self.ids), room), vectors * n), A.data.dtype)  # untouched pages cost nothing
+        stored = np.dtype(dtype or A.data.dtype)
+        room = int(min(nbytes, LARGEST_CACHE) / (vectors * n * stored.itemsize))
+        self.K = np.zeros((min(len(self.ids), room), vectors * n), stored)  # untouched pages cost nothing
         self.used = 0
         self._place = np.arange(len(self.ids))
 
@@ -38,6 +40,9 @@ class Cache:
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         return self._place[self._index[rows]]
+
+    def rows_of(self, ids: np.ndarray) -> np.ndarray:
+        return self._rows[self.ids.searchsorted(ids)]
 
     def keeps(self, ids: np.ndarray) -> np.ndarray:
         """Take in these rows of A, as far as there is room, and say which ones are there."""
@@ -59,11 +64,15 @@ class Cache:
         if first:
             mirror = partial(_mirror, self.K.reshape(-1), self.K.shape[1], arriving, leaving, first, stop)
             share_out(mirror, first, lanes_of(self.K.dtype), MOVE_CYCLES * first * len(places))
+        self._fill(rows, first, stop)
+        self.used = stop
+
+    def _fill(self, rows: np.ndarray, first: int, stop: int) -> None:
+        """K's rows `first:stop`, from the column `first` on. `rows` are those of A, by place."""
         new = rows[first:stop]
         self.backend.fill(self.K[first:stop], first, self.A, new, self.A, new)
         if stop < len(rows):
             self.backend.fill(self.K[first:stop], stop, self.A, rows[stop:], self.A, new)
-        self.used = stop
 
     def product(self, targets: np.ndarray, B: Rows, W: Sources, columns: int) -> np.ndarray:
         """K(A[targets], B) @ W in its first `columns`, for sources that are kept."""

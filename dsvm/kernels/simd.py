@@ -34,6 +34,7 @@ PROCESSOR = Processor(
 )
 IS_FUSED = "+fma" in FEATURES or "+neon" in FEATURES  # a multiply-add rounds once
 EXP2_FLOOR = -80.0, -900.0  # in float32 and float64
+LEVELS = 65535  # in a uint16 that holds a kernel value from 0 to 1
 INT32 = ir.IntType(32)
 Lanes: TypeAlias = Any
 """A value of type `Vector`. It exists only in compiled code."""
@@ -159,6 +160,20 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_stored(_: Any, K: Any, offset: Any) -> Any:
+    """Like `load`, but a uint16 gives its level as a float32."""
+    kind = Vector(types.float32 if K.dtype == types.uint16 else K.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(K.dtype), kind.lanes)
+        address = builder.bitcast(_address(context, builder, signature, values), stored.as_pointer())
+        vector = builder.load(address, align=2)
+        return builder.uitofp(vector, kind.floats()) if K.dtype == types.uint16 else vector
+
+    return kind(K, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
@@ -190,7 +205,9 @@ def transpose(_: Any, source: Any, offset: Any, rows: Any, out: Any, at: Any, pi
     A number for `rows` stands for its multiples.
     """
     side = Vector(source.dtype).lanes // 4
-    kind = ir.VectorType(Vector(source.dtype).floats().element, side)
+    kind = ir.VectorType(
+        ir.IntType(16) if source.dtype == types.uint16 else Vector(source.dtype).floats().element, side
+    )
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def element(argument: int, index: Any) -> Any:
@@ -203,12 +220,12 @@ def transpose(_: Any, source: Any, offset: Any, rows: Any, out: Any, at: Any, pi
         steps, half = [cgutils.intp_t(i) for i in range(side)], side // 2
         is_listed = isinstance(rows, types.Array)
         starts = [builder.load(element(2, i)) if is_listed else builder.mul(values[2], i) for i in steps]
-        lines = [builder.load(line(0, start), align=4) for start in starts]
+        lines = [builder.load(line(0, start), align=2) for start in starts]
         zips = [[first + i // 2 + i % 2 * side for i in range(side)] for first in (0, half)]
         for _ in range(side.bit_length() - 1):
             lines = [shuffle(builder, lines[i], order, lines[i + half]) for i in range(half) for order in zips]
         for k, turned in zip(steps, lines, strict=True):
-            builder.store(turned, line(3, builder.mul(values[5], k)), align=4)
+            builder.store(turned, line(3, builder.mul(values[5], k)), align=2)
 
     rows = rows if isinstance(rows, types.Array) else types.intp
     return types.void(source, types.intp, rows, out, types.intp, types.intp), emit

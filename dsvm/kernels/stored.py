@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from dsvm.jit import reordered, step
-from dsvm.kernels.simd import lanes, lanes_of, transpose
+from dsvm.kernels.simd import LEVELS, lanes, lanes_of, transpose
 from dsvm.planner.product import READ_CYCLES, STRIP
 from dsvm.threads import share_out
 
@@ -45,7 +45,7 @@ def add_rows(K: np.ndarray, rows: np.ndarray, w: np.ndarray, first: int, stop: i
     """w @ K[rows, :stop] in float64; zero before the column `first`."""
     spare = -len(rows) % 4
     rows = np.concatenate([rows, rows[:1].repeat(spare)])
-    w = np.concatenate([w, np.zeros(spare)])
+    w = np.concatenate([w / LEVELS if K.dtype == np.uint16 else w, np.zeros(spare)])
     out = np.zeros(stop)
     cycles = READ_CYCLES * len(rows) * (stop - first)
     share_out(partial(_add_rows, K, rows, w, first, out), stop - first, lanes_of(K.dtype), cycles)

@@ -48,6 +48,10 @@ BLOCK_ROWS = 512  # NumPy works on squares of this size, in the second-level cac
 BLAS_WIDTH = 1500  # from which BLAS repays NumPy's passes in float64, if the registers are narrower than AVX-512's
 GIVEN_BLOCK_ROWS = 2048  # a user's function may have a high cost per call
 LARGEST_CACHE = 4e9  # bytes
+COARSE_LEAST_ROWS = 10_000  # on fewer, a float32 cache is too small for its fresh memory to matter
+COARSE_LEAST_EXPONENT = 0.05  # γ|a|² of a typical row. Below it, all values crowd into the few levels next to 1
+COARSE_CYCLES = 24  # for an entry, up to which computing the support's again costs less than twice the memory does
+COARSE_ROWS, COARSE_COLUMNS = 3072, 128  # of the float32 block that a 16-bit cache is filled through
 
 SYMMETRY_CYCLES = 5e5  # to set a two-sided product up
 MATCHING_CYCLES = 600  # to match a row's id and rearrange its weights
@@ -175,6 +179,13 @@ def blas_is_faster(storage: StoragePlan, itemsize: int, rows: int, processor: Pr
     """
     is_starved = processor.register_bytes < 64 and itemsize == 8
     return is_starved and not storage.is_sparse and storage.width >= BLAS_WIDTH and rows >= BLOCK_ROWS
+
+
+def coarse_cache_pays(n_rows: int, entry_cycles: float, exponent: float, nbytes: float) -> bool:
+    """Whether to keep 16 bits of each entry. However dear the entries, that is better than leaving many out."""
+    is_cramped = 4 * n_rows**2 > 2 * min(nbytes, LARGEST_CACHE)
+    is_suitable = n_rows >= COARSE_LEAST_ROWS and exponent > COARSE_LEAST_EXPONENT
+    return is_suitable and (entry_cycles < COARSE_CYCLES or is_cramped)
 
 
 def boxes_pay(n_targets: int, n_sources: int, lanes: int) -> bool:

@@ -31,6 +31,8 @@ TRIAL_REDUCTION = 0.03  # of the gap: enough to show which of the tried rows wil
 CACHED_REDUCTION = 0.2  # of the gap, before more rows are let in
 CACHED_STEPS = 4  # per variable, likewise
 MOST_CACHED_STEPS = 12  # per cached row. A problem that needs more is better off with the short steps of working sets
+COARSE_GOAL = 8  # times `tol`, where a 16-bit cache's rounding begins to show in the gradient
+ANCHOR_REACH = 1.25  # times that rounding's bound: a variable so near to violating gets an anchor too
 
 BASIS_CELLS = 1 << 24  # the eigensolver's basis restarts when it has about this many entries
 BASIS_BLOCKS = 4, 20  # but it holds enough blocks to make progress, and few enough to orthogonalise cheaply

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from dsvm.kernels.cache import CachedBackend
+from dsvm.kernels.coarse import ROUNDING, CoarseBackend
 from dsvm.kernels.rows import Weights
 from dsvm.planner.solver import (
+    ANCHOR_REACH,
     BLOCK_MARGIN,
     BLOCK_REDUCTION,
     BLOCK_STEPS,
+    COARSE_GOAL,
     MARGIN,
     NEIGHBOURS,
     SEEDS,
@@ -30,6 +33,23 @@ def solve(problem: Subproblem, tol: float) -> None:
 
     Where entries are expensive it keeps them in a cache: the back end's, if that has one, or else one of its own.
     """
+    if isinstance(problem.backend, CoarseBackend):
+        _solve(problem, COARSE_GOAL * tol)
+        if problem.budget.is_left():
+            _anchor(problem, problem.backend, tol)
+    _solve(problem, tol)
+
+
+def _anchor(problem: Subproblem, backend: CoarseBackend, tol: float) -> None:
+    """Rid the gradient of the cache's rounding, for the support and for all that this could make a violator."""
+    _, _, rows, v, _ = problem
+    reach = ANCHOR_REACH * ROUNDING * np.abs(v.beta).sum() + COARSE_GOAL * tol
+    near = ((v.beta != 0) | (v.violations(v.extremes()).max(axis=0) > -reach)).nonzero()[0]
+    product = backend.anchor(rows[near], Weights.of(rows, v.beta), tol)
+    v.gradient[near] = v.target[near] - v.ridge[near] * v.beta[near] - product
+
+
+def _solve(problem: Subproblem, tol: float) -> None:
     backend, A, _, v, budget = problem
     cycles = backend.cycles_among(A)
     plan = plan_solver(v.size, cycles, A.data.itemsize, budget.nbytes)

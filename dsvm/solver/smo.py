@@ -3,7 +3,7 @@
 import numpy as np
 
 from dsvm.jit import bare
-from dsvm.kernels.simd import full, index_of, lanes, larger, largest, load, padded, store, tag
+from dsvm.kernels.simd import LEVELS, full, index_of, lanes, larger, largest, load, load_stored, padded, store, tag
 from dsvm.kernels.stored import add_rows
 from dsvm.solver.variables import Variables
 from dsvm.threads import scratch
@@ -21,9 +21,10 @@ def smo(K: np.ndarray, v: Variables, where: np.ndarray, tol: float, max_steps: i
     A place where `where` is -1 is left out. Updates β and gradient, and returns each place's change of β and the steps.
     """
     size = len(where)
-    stride = padded(size, K.dtype)
+    dtype = np.float32 if K.dtype == np.uint16 else K.dtype
+    stride = padded(size, dtype)
     beta = v.beta[where]
-    work = scratch("smo", WORK_ROWS * stride, K.dtype)
+    work = scratch("smo", WORK_ROWS * stride, dtype)
     steps = smo_steps(K.reshape(-1), K.shape[1], stride, v, where, beta, work, tol, max_steps)
     change = beta - v.beta[where]
     moved = change.nonzero()[0]
@@ -47,7 +48,8 @@ def smo_steps(
     max_steps: int,
 ) -> int:
     """`work` holds rows of `stride`: gradient, diagonal, and for each group the bars on rising and on falling."""
-    n, size, groups = lanes(K), len(where), 1
+    n, size, groups = lanes(work), len(where), 1
+    unit = 1 / LEVELS if K.itemsize == 2 else 1.0  # of K
     mask = n - 1  # the low bits of a value that carry its index
     while mask < stride - 1:
         mask = 2 * mask + 1
@@ -63,7 +65,8 @@ def smo_steps(
             work[row * stride + t] = BARRED
         if t < size and where[t] >= 0:
             i = where[t]
-            work[t], work[stride + t] = v.gradient[i] - (second if v.group[i] else first), K[t * pitch + t] + v.ridge[i]
+            work[t] = v.gradient[i] - (second if v.group[i] else first)
+            work[stride + t] = unit * K[t * pitch + t] + v.ridge[i]
             bars = (2 + 2 * v.group[i]) * stride + t
             work[bars], work[bars + stride] = BARRED * (beta[t] >= v.high[i]), BARRED * (beta[t] <= v.low[i])
     i = j = steps = settled = group = 0
@@ -71,23 +74,24 @@ def smo_steps(
     while steps < max_steps and settled < groups:
         if groups == 2:  # the groups take turns
             group, base, other_base = 1 - group, other_base, base
-        rise, fall, best = (2 + 2 * group) * stride, (3 + 2 * group) * stride, full(K, -BARRED)
+        rise, fall, best = (2 + 2 * group) * stride, (3 + 2 * group) * stride, full(work, -BARRED)
         for t in range(0, stride, n):
-            gradient = load(work, t) - (load(K, i * pitch + t) - load(K, j * pitch + t)) * move
+            gradient = load(work, t) - (load_stored(K, i * pitch + t) - load_stored(K, j * pitch + t)) * (unit * move)
             store(work, t, gradient)
             best = larger(best, tag(gradient - base - load(work, rise + t), t, mask))
         move, settled, i = 0.0, settled + 1, min(index_of(largest(best), mask), size - 1)
         if work[rise + i]:
             continue
-        base, best, widest = work[i], full(K, 0), full(K, 0)
+        base, best, widest = work[i], full(work, 0), full(work, 0)
         for t in range(0, stride, n):
             slope = larger(base - load(work, t) - load(work, fall + t), 0)
-            curvature = larger(load(work, stride + t) + work[stride + i] - load(K, i * pitch + t) * 2, FLATTEST)
+            twice = load_stored(K, i * pitch + t) * (2 * unit)
+            curvature = larger(load(work, stride + t) + work[stride + i] - twice, FLATTEST)
             widest, best = larger(widest, slope), larger(best, tag(slope * slope / curvature, t, mask))
         j = min(index_of(largest(best), mask), size - 1)
         if not largest(widest) >= tol or work[fall + j] or not base > work[j]:
             continue
-        bend = max(np.float64(work[stride + i]) + work[stride + j] - 2.0 * K[i * pitch + j], FLATTEST)
+        bend = max(np.float64(work[stride + i]) + work[stride + j] - 2 * unit * K[i * pitch + j], FLATTEST)
         top, bottom = v.high[where[i]], v.low[where[j]]
         move = min((base - work[j]) / bend, top - beta[i], beta[j] - bottom)
         dust = DUST * max(move, abs(beta[i]), abs(beta[j]))
