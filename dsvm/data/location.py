@@ -18,6 +18,7 @@ from dsvm.errors import InputError, RunError
 PathLike: TypeAlias = "str | os.PathLike[str] | Location"
 
 STREAM_BYTES = 4 << 20
+_OWN_FILES = "/dev/stdout", "/dev/stderr", "/dev/fd/"
 _CHAIN = re.compile(r"::(?![^\[\]/]*\])")  # as in zip://data.csv::archive.zip, and not within an IPv6 address
 
 
@@ -147,9 +148,20 @@ class Location:
     def _draft(self) -> "Location":
         return Location(f"{self.url.rstrip('/')}.{uuid.uuid4().hex[:8]}.partial", self.options)
 
+    @property
+    def _is_stream(self) -> bool:
+        """A device, a pipe, or a name for one of this process's own files. Renaming over one would destroy it."""
+        if not self.is_local or not os.path.exists(self.url) or os.path.isdir(self.url):
+            return False
+        return not os.path.isfile(self.url) or self.url.startswith(_OWN_FILES)
+
     @contextmanager
     def replacing(self, durable: bool = True) -> Iterator[IO[bytes]]:
         """Write a file that appears whole or not at all; if `durable`, even after a power cut."""
+        if self._is_stream:
+            with open(self.url, "wb") as stream:
+                yield stream
+            return
         if self.is_local:
             os.makedirs(os.path.dirname(self.url), exist_ok=True)
         draft = self._draft()

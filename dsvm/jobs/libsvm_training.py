@@ -36,7 +36,17 @@ def _prepared(section: Mapping[str, object], path: str, progress: Progress) -> I
         training = read_training(Data(train=path, format="svmlight"), estimator, Location.of(scratch), progress)
         if training.recipe.index_base == 0 and estimator.gamma == "auto":  # LIBSVM does not count a feature 0
             estimator.set_params(gamma=1 / max(training.recipe.n_features - 1, 1))
+        if section.get("class_weight"):
+            _drop_absent_classes(estimator, set(_written_labels(training).tolist()), progress)
         yield estimator, training
+
+
+def _drop_absent_classes(estimator: SVM, labels: set[float], progress: Progress) -> None:
+    """As in LIBSVM, their weights are no error."""
+    weights = estimator.get_params()["class_weight"]
+    for label in weights.keys() - labels:
+        progress.warn(f"the class {label} has a weight, but no row")
+    estimator.set_params(class_weight={label: weights[label] for label in weights.keys() & labels})
 
 
 def _written_labels(training: Training) -> np.ndarray:

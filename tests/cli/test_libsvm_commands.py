@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -81,6 +82,15 @@ def test_leaving_one_out_gives_libsvms_score(cli, name, flags):
     printed = cli("svm-train", *flags.split(), "-q", "-e", "1e-6", "-v", "99", "few").out
     found = re.match(r"Cross Validation (?:Accuracy|Mean squared error) = ([\d.]+)", printed)
     assert float(found[1]) == pytest.approx(expected, rel=1e-3) and not Path("few.model").exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_an_output_that_is_a_pipe_is_written_to_and_not_replaced(cli):
+    assert "class 5 has a weight, but no row" in cli("svm-train", "-w5", "2", "signs").err
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        assert cli("svm-predict", "signs", "signs.model", "pipe").status == 0
+        assert len(reader.readlines()) == len(X) and Path("pipe").is_fifo()
 
 
 def test_refusals(cli):
