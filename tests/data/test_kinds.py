@@ -53,7 +53,8 @@ def test_a_list_is_scaled_as_a_whole(load, write, table, tmp_path, monkeypatch):
     centred = np.vstack([np.zeros((20, 4)), lists[20:] - lists[20:].mean(axis=0)])
     lines = "\n".join(map(json.dumps, table.to_dict("records")))
     convert(write("a.parquet", table.to_parquet()), tmp_path / "a.zarr")
-    for path in (tmp_path / "a.parquet", tmp_path / "a.zarr", write("a.jsonl", lines)):
+    spelt = write("a.csv", table.to_csv(index=False))
+    for path in (spelt, tmp_path / "a.parquet", tmp_path / "a.zarr", write("a.jsonl", lines)):
         data = load(path, target="label")
         assert np.allclose(data.X[:, 1:], centred * np.sqrt(4**0.3 / lists[20:].var(axis=0).sum()))
         assert np.array_equal(transform(data.recipe, table), data.X)
@@ -74,6 +75,12 @@ def test_words_are_scikit_learns_tf_idf_beside_the_other_columns(load, write, ta
         data = load(path, target="label", max_bytes=1 << 14, **keys)
         assert np.allclose(data.X, np.hstack([plain.X[:, :1], expected, plain.X[:, 1:]]))
         assert np.array_equal(transform(data.recipe, table), data.X)
+
+
+def test_long_texts_make_short_pieces(load, write, table):
+    short, long = (table.assign(note=[text * times for text in TEXTS]) for times in (1, 100))
+    n_short = len(load(write("a.parquet", short.to_parquet()), target="label", max_bytes=1 << 17).pieces)
+    assert len(load(write("b.parquet", long.to_parquet()), target="label", max_bytes=1 << 17).pieces) > 3 * n_short
 
 
 def test_unusable_columns_can_be_left_out_with_a_note(load, write, table):

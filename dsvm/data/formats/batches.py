@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_CELLS = 1 << 20  # of a table that is read by rows
+CELL_CHARACTERS = 16  # a longer text counts as several cells
 JOINED_BYTES = 4_000_000  # up to which the tables of small files are parsed together
 COLUMN_BYTES = 500  # that a column takes however few its cells
 

@@ -10,25 +10,28 @@ from collections.abc import Iterator
 from typing import IO
 
 from dsvm.data.formats.arrow import column_of
-from dsvm.data.formats.batches import ArrowBatch, Request, batch_rows
+from dsvm.data.formats.batches import CELL_CHARACTERS, ArrowBatch, Request, batch_rows
 from dsvm.errors import InputError
 
 
 def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
     """In two passes, since a key may first appear on the last line."""
     text = io.TextIOWrapper(file, request.reading.encoding)
-    widths: dict[str, int] = {}  # the length of each key's longest list, or 1
+    widths: dict[str, int] = {}  # the most cells that each key's list or text counts as
     for row in _objects(text, request.name):
         for name, value in row.items():
-            if isinstance(value, list):
-                widths[name] = max(widths.get(name, 1), len(value))
-            elif name not in widths:
-                widths[name] = 1
+            widths[name] = max(widths.get(name, 1), _n_cells(value))
     names = list(widths)
     text.seek(0)
     objects = _objects(text, request.name)
     for rows in iter(lambda: list(itertools.islice(objects, batch_rows(sum(widths.values())))), []):
         yield ArrowBatch(names, [column_of([row.get(name) for row in rows]) for name in names])
+
+
+def _n_cells(value: object) -> int:
+    if isinstance(value, str):
+        return len(value) // CELL_CHARACTERS
+    return len(value) if isinstance(value, list) else 1
 
 
 def _objects(text: IO[str], name: str) -> Iterator[dict[str, object]]:

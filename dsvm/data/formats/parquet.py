@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from dsvm.data.files import InputFile
 from dsvm.data.formats.arrow import holds_lists
-from dsvm.data.formats.batches import ArrowBatch, Request, batch_rows
+from dsvm.data.formats.batches import CELL_CHARACTERS, ArrowBatch, Request, batch_rows
 
 BUFFER_BYTES = 1 << 16
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
@@ -36,9 +36,7 @@ def read(file: IO[bytes], request: Request) -> Iterator[ArrowBatch]:
     flat = [name for name in stored if name not in nested]
     constants = dict.fromkeys(nested, "") | {key: value for key, value in (above | below).items() if key not in stored}
 
-    for batch in reader.iter_batches(
-        batch_rows(len(names) + _list_places(reader.metadata)), columns=flat, use_threads=False
-    ):
+    for batch in reader.iter_batches(batch_rows(len(names) + _bulk(reader.metadata)), columns=flat, use_threads=False):
         found = dict(zip(batch.schema.names, batch.columns, strict=True))
         columns = [pa.repeat(constants[name], len(batch)) if name in constants else found[name] for name in names]
         yield ArrowBatch(names, columns, n_implicit=len(implicit), unreadable=unreadable)
@@ -48,11 +46,16 @@ def _is_unreadable(kind: pa.DataType) -> bool:
     return pa.types.is_nested(kind) and not holds_lists(kind)
 
 
-def _list_places(metadata: pyarrow.parquet.FileMetaData) -> int:
-    """How many values the mean row has in lists."""
-    repeated = [i for i in range(metadata.num_columns) if metadata.schema.column(i).max_repetition_level]
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return sum(group.column(i).num_values for group in groups for i in repeated) // max(metadata.num_rows, 1)
+def _bulk(metadata: pyarrow.parquet.FileMetaData) -> int:
+    """How many more cells the mean row's lists and long texts count as."""
+    columns = [metadata.schema.column(i) for i in range(metadata.num_columns)]
+    lists = [i for i, column in enumerate(columns) if column.max_repetition_level]
+    texts = [i for i, column in enumerate(columns) if column.physical_type == "BYTE_ARRAY"]
+    n_cells = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        n_cells += sum(group.column(i).num_values for i in lists)
+        n_cells += sum(group.column(i).total_uncompressed_size for i in texts) // CELL_CHARACTERS
+    return n_cells // max(metadata.num_rows, 1)
 
 
 def _folder_keys(file: InputFile) -> tuple[dict[str, str], dict[str, str]]:

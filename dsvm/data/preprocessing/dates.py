@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from dsvm.data.cells import Cells
 from dsvm.data.preprocessing.kinds import Calendar, Cycle
 
 SECONDS_PER_DAY = 86_400
+LONGEST = 40  # characters, in any of the formats
+CLOCK_DAY = date(1900, 1, 1)  # of a time without a date, as in `strptime`
 PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 
 _DAYS = (
@@ -24,6 +26,9 @@ def day_number(word: str, format: str | None) -> float:
     """Days since 1970, in UTC if the word names a zone. NaN if it is neither ISO 8601 nor in this format."""
     with suppress(ValueError):
         return _days(datetime.fromisoformat(word))
+    if ":" in word:
+        with suppress(ValueError):
+            return _days(datetime.combine(CLOCK_DAY, time.fromisoformat(word)))
     if format is not None:
         with suppress(ValueError):
             return _days(datetime.strptime(word, format))
@@ -43,7 +48,7 @@ def formats_of(word: str) -> list[str | None]:
     """Those in which the word is a date. None stands for ISO 8601 alone."""
     if not math.isnan(day_number(word, None)):
         return [None]
-    if not any(character.isdigit() for character in word):  # trying a format compiles it
+    if len(word) > LONGEST or not any(character.isdigit() for character in word):  # trying a format compiles it
         return []
     return [format for format in FORMATS if not math.isnan(day_number(word, format))]
 

@@ -69,13 +69,29 @@ def days_of(cells: Cells, column: str, format: str | None, missing: Sequence[str
     return days
 
 
-def _lists_of(cells: Cells, column: str, length: int, place: Place) -> np.ndarray:
+def spelt_list(word: str) -> np.ndarray | None:
+    """A list of numbers as pandas writes one into a CSV file: in brackets, with commas or spaces."""
+    if not (word.startswith("[") and word.endswith("]")):
+        return None
+    try:
+        numbers = np.array(word[1:-1].replace(",", " ").split(), float)
+    except ValueError:
+        return None
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def lists_of(cells: Cells, column: str, length: int, missing: Sequence[str], place: Place) -> np.ndarray:
+    """[row, place], with NaN for an empty one."""
     if cells.lists is not None and cells.lists.shape[1] == length:
         return cells.lists
-    filled = np.flatnonzero(~cells.is_empty)
-    if len(filled):
-        raise InputError(f"{place.cell(column, filled[0])}: the model takes a list of {length} numbers here")
-    return np.full((len(cells), length), np.nan)
+    cells = cells.without((*missing, "[]"), numeric=True)
+    lists = np.full((len(cells), length), np.nan)
+    for row in np.flatnonzero(~cells.is_empty):
+        numbers = None if cells.text is None else spelt_list(cells.text[row])
+        if numbers is None or len(numbers) != length:
+            raise InputError(f"{place.cell(column, row)}: expected a list of {length} numbers")
+        lists[row] = numbers
+    return lists
 
 
 def measured(feature: Feature, cells: Cells, missing: Sequence[str], place: Place) -> np.ndarray:
@@ -83,7 +99,7 @@ def measured(feature: Feature, cells: Cells, missing: Sequence[str], place: Plac
     if feature.calendar is not None:
         return date_parts(feature.calendar, days_of(cells, feature.name, feature.calendar.format, missing, place))
     if feature.vector is not None:
-        return _lists_of(cells, feature.name, feature.width, place)
+        return lists_of(cells, feature.name, feature.width, missing, place)
     return numbers_of(cells, feature.name, missing, place)[:, None]
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dsvm.data.cells import Cells
 from dsvm.data.columns import Faults, listing
 from dsvm.data.options import DataOptions
 from dsvm.data.preprocessing.categories import merge_spellings
 from dsvm.data.preprocessing.dates import PERIODS
-from dsvm.data.preprocessing.encoding import Place
+from dsvm.data.preprocessing.encoding import Place, lists_of
 from dsvm.data.preprocessing.kinds import Feature, Vector
 from dsvm.data.preprocessing.profiles import REMEDY, Profile
 from dsvm.data.preprocessing.roles import Roles
@@ -69,6 +70,8 @@ class Features:
                 self._add_categories(profile)
             case "date":
                 self._add_dates(profile)
+            case "list":
+                self.add_lists(self._profile_spelt_lists(profile.name, profile.list_length))
             case "words":
                 self.add_words(profile.name)
             case "identifier":
@@ -140,17 +143,24 @@ class Features:
         self.notes.append(f"{profile.name}: lists of {len(mean):,} numbers{scaling}")
 
     def add_words(self, name: str) -> None:
-        """This takes a pass of its own."""
-        vocabulary = learn_vocabulary(self._texts(name))
+        missing = self.source.recipe.missing
+        vocabulary = learn_vocabulary(cells.without(missing).spellings() for cells, _ in self._scan(name))
         if vocabulary is None:
             self.blank_notes.append(f"{name}: left out, since no word is in two of its cells")
             return
         self._keep(Feature(name=name, vocabulary=vocabulary))
         self.notes.append(f"{name}: free text, as TF-IDF of {len(vocabulary.terms):,} terms")
 
-    def _texts(self, name: str) -> Iterator[np.ndarray]:
+    def _profile_spelt_lists(self, name: str, length: int) -> ListProfile:
+        profile = ListProfile(name, length)
+        for cells, place in self._scan(name):
+            profile.add(lists_of(cells, name, length, self.source.recipe.missing, place), place)
+        return profile
+
+    def _scan(self, name: str) -> Iterator[tuple[Cells, Place]]:
+        """Another pass, for a column whose kind is known by now."""
         column = [feature.name for feature in self.source.features].index(name)
-        return (rows.X[column].without(self.source.recipe.missing).spellings() for rows in self.source.scan())
+        return ((rows.X[column], rows.place) for rows in self.source.scan())
 
     def _note_empty(self, profile: Profile | ListProfile, count: int, fate: str) -> None:
         if count and not self._may_be_empty:

@@ -10,7 +10,7 @@ import numpy as np
 from dsvm.data.cells import NOT_A_NUMBER, NUMBER_LIKE, Cells, as_number
 from dsvm.data.preprocessing.categories import MAX_CATEGORIES, categories_of, counts_of
 from dsvm.data.preprocessing.date_profiles import DateProfile
-from dsvm.data.preprocessing.encoding import Place, stray_word
+from dsvm.data.preprocessing.encoding import Place, spelt_list, stray_word
 from dsvm.data.preprocessing.kinds import Kind
 from dsvm.data.preprocessing.scaling import Measures
 from dsvm.errors import InputError
@@ -56,6 +56,12 @@ class Profile:
     @property
     def example(self) -> str:
         return f"{self.first_word_cell}: {self.first_word[:60]!r}"
+
+    @property
+    def list_length(self) -> int:
+        """If the first word spells a list of numbers. Otherwise 0."""
+        numbers = spelt_list(self.first_word)
+        return 0 if numbers is None else len(numbers)
 
     def add(self, cells: Cells, place: Place) -> None:
         filled = cells.without(self.missing, numeric=True)
@@ -113,6 +119,8 @@ class Profile:
             return "date"
         self._refuse_mixed()
         is_identifier = self._is_identifier() or not self.is_counting
+        if (is_identifier or self.has_too_many) and self.list_length:
+            return "list"
         if (is_identifier or self.has_too_many) and self._is_wordy():
             return "words"
         return "identifier" if is_identifier else "category"

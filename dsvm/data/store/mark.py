@@ -30,6 +30,7 @@ class Mark(BaseModel):
     row_labels: int | None = None
     unreadable: dict[str, str] | None = None
     lists: dict[str, int] | None = None
+    row_characters: int | None = None
 
     def with_schema(self, schema: Schema) -> "Mark":
         fields = {

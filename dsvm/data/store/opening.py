@@ -85,7 +85,8 @@ def _ours(group: zarr.Group, mark: Mark, location: Location, name: str) -> Store
     try:
         if mark.kind == "table":
             text = _by_position(parts, "text")
-            return StoredTable(name, mark.table_schema(), parts["numbers"], text, _by_position(parts, "list"))
+            lists = _by_position(parts, "list")
+            return StoredTable(name, mark.table_schema(), parts["numbers"], text, lists, mark.row_characters or 0)
         X: StoredDense | StoredSparse
         if mark.kind == "sparse":
             X = StoredSparse(parts["data"], parts["indices"], parts["indptr"], mark.shape)

@@ -9,7 +9,8 @@ from dsvm.data.store.chunks import Chunked
 from dsvm.data.store.spans import Span, even_spans
 
 NUMBER_BYTES = 8
-TEXT_BYTES = 128  # a guess at one cell, as a Python string
+TEXT_BYTES = 128  # a guess at one short cell, as a Python string
+CHARACTER_BYTES = 3  # a long one is held as it was decoded, as a string, and as the terms that it becomes
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class StoredTable:
     numbers: Chunked
     text: dict[int, Chunked]  # of the columns that have any, by position
     lists: dict[int, Chunked]  # likewise
+    row_characters: int  # of text, in the mean row
 
     @property
     def n_rows(self) -> int:
@@ -31,7 +33,7 @@ class StoredTable:
     def spans(self, max_bytes: int, row_bytes: int = 0) -> list[Span]:
         """`row_bytes` is what the reader will add to each row."""
         row_bytes += NUMBER_BYTES * len(self.schema.names) + TEXT_BYTES * len(self.text)
-        row_bytes += NUMBER_BYTES * sum(self.schema.lists.values())
+        row_bytes += NUMBER_BYTES * sum(self.schema.lists.values()) + CHARACTER_BYTES * self.row_characters
         return even_spans(self.n_rows, max_bytes // row_bytes, self.numbers.chunk_shape[0])
 
     def read(self, span: Span, positions: Sequence[int]) -> list[Cells]:

@@ -80,7 +80,7 @@ class _StoreWriter:
     def __init__(self, group: zarr.Group) -> None:
         self.group = group
         self.kind: Literal["dense", "sparse", "table"] = "dense"
-        self.n_rows = self.width = self.n_entries = 0
+        self.n_rows = self.width = self.n_entries = self.n_characters = 0
         self.lowest_index: Literal[0, 1] = 1
         self.arrays: dict[str, ArrayWriter] = {}
         self.blanks: dict[str, np.ndarray] = {}  # one empty cell of each array of text or lists
@@ -125,7 +125,11 @@ class _StoreWriter:
         step = max(min(CHUNK_BYTES // (NUMBER_BYTES * self.width), MOST_TABLE_CHUNK_ROWS), 1)
         self._append("numbers", np.column_stack([cells.numbers for cells in columns]), step)
         for position, cells in enumerate(columns):
-            self._add_optional(f"text{position}", cells.text, count, step)
+            n_characters = 0 if cells.text is None else sum(map(len, cells.text))
+            self.n_characters += n_characters
+            self._add_optional(
+                f"text{position}", cells.text, count, min(step, CHUNK_BYTES * count // (n_characters + 1) + 1)
+            )
             self._add_optional(f"list{position}", cells.lists, count, step)
         self.n_rows += count
 
@@ -155,4 +159,7 @@ class _StoreWriter:
             classes=tuple(self.classes) or None,
             lowest_index=self.lowest_index if findings.is_svmlight else None,
         )
-        return mark if findings.schema is None else mark.with_schema(findings.schema)
+        if findings.schema is None:
+            return mark
+        mark.row_characters = self.n_characters // self.n_rows
+        return mark.with_schema(findings.schema)
