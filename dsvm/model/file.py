@@ -51,7 +51,8 @@ def write_model(model: Model, location: Location) -> None:
 def _arrays_of(model: Model) -> dict[str, np.ndarray]:
     W = model.expansion.W
     arrays = {"ids": model.ids, "labels": model.labels, "sides": model.sides, "statistics": model.statistics}
-    arrays |= {"row": W.row, "column": W.column, "value": W.value, "intercept": model.expansion.intercept}
+    arrays |= {"row": np.asarray(W.row, np.int64), "column": np.asarray(W.column, np.int64)}
+    arrays |= {"value": W.value, "intercept": model.expansion.intercept}
     arrays |= {name: getattr(model, name) for name in OPTIONAL_ARRAYS if getattr(model, name) is not None}
     if model.features is not None:
         arrays |= {f"features/{name}": array for name, array in model.features.arrays().items()}

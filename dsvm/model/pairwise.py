@@ -46,24 +46,29 @@ def class_scores(values: np.ndarray, n_classes: int, break_ties: bool) -> np.nda
 
 def probabilities(values: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
     """[row, class]"""
-    of_first = values * sigmoids[:, 0]  # all in place from here: with many classes, fresh memory would cost the most
-    of_first += sigmoids[:, 1]
-    np.exp(np.clip(of_first, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS, out=of_first), out=of_first)
-    of_first += 1
-    np.reciprocal(of_first, out=of_first)
     if n_classes == 2:
+        of_first = _of_first(values, sigmoids)
         return np.hstack([of_first, 1 - of_first])
+    couple = _coupled
     if n_classes > ELIMINATED_CLASSES:
         from dsvm.model.coupling import solve_coupling
 
-        p = solve_coupling(np.ascontiguousarray(of_first), n_classes)
-    else:
-        p = np.empty((len(values), n_classes))
-        size = 1 + COUPLING_CELLS // n_classes**2
-        for start in range(0, len(values), size):
-            p[start : start + size] = _coupled(of_first[start : start + size], n_classes)
+        couple = solve_coupling
+    p = np.empty((len(values), n_classes))
+    size = max(COUPLING_CELLS // n_classes**2, 1)
+    for start in range(0, len(values), size):
+        p[start : start + size] = couple(_of_first(values[start : start + size], sigmoids), n_classes)
     np.maximum(p, TINY, out=p)
     return p / p.sum(axis=1, keepdims=True)
+
+
+def _of_first(values: np.ndarray, sigmoids: np.ndarray) -> np.ndarray:
+    """[row, pair]: P(its first class | one of its two). In place, since with many classes fresh memory costs most."""
+    out = np.multiply(values, sigmoids[:, 0], order="C")
+    out += sigmoids[:, 1]
+    np.exp(np.clip(out, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS, out=out), out=out)
+    out += 1
+    return np.reciprocal(out, out=out)
 
 
 def _coupled(of_first: np.ndarray, n_classes: int) -> np.ndarray:

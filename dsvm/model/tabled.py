@@ -27,9 +27,9 @@ class TabledSums:
         W = vectors.W
         n_vectors = len(self.B.ids)
         index = sparse.get_index_dtype(maxval=len(W.row))
-        starts = W.row.searchsorted(np.arange(n_vectors + 1)).astype(index)
+        starts = W.row.searchsorted(np.arange(n_vectors + 1, dtype=W.row.dtype)).astype(index)
         self.weights = sparse.csc_array(
-            (W.value, W.column.astype(index), starts), (vectors.n_outputs, n_vectors)
+            (W.value, np.asarray(W.column, index), starts), (vectors.n_outputs, n_vectors)
         ).tocsr()
 
     def __call__(self, X: Matrix) -> np.ndarray:

@@ -15,6 +15,7 @@ GROUP_CLASSES = 4  # if they fit. Every tile computes each of its classes agains
 DIAGONAL_ROWS = 128  # whose entries among themselves cost about as much as the call that computes them
 TILES_PER_THREAD = 4  # to even out the load
 PAIR_COPIES = 3  # of a pair's rows in its task: in their groups, joined, and prepared
+NARROWED_COEFFICIENTS = 1_000_000  # from which their rows and columns are int32, though that may take a compilation
 
 FIRST_MEMBERS = 16  # violators of each side that enter a small pair's working set at first. It then doubles
 WHOLE_ROWS = 96  # a pair of so few rows is its own working set

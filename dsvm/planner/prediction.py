@@ -21,7 +21,7 @@ LEAST_TABLE_SOURCES = 192  # however wide, to repay putting the rows in their pa
 INTERPRETED_CELLS = 1 << 19  # values that each thread holds at a time, before they become labels or scores
 COMPILED_PAIRS = 5000  # of classes, from which even one row's votes repay loading the compiler
 ELIMINATED_CLASSES = 32  # up to which LAPACK couples the pairs' probabilities about as fast as iteration would
-PANEL_ROWS = 8  # in float64. Fewer take as long
+REGISTER_ROWS = 8  # of float64 values, in the widest register
 
 KEPT_MEMORY_SHARE = 1 / 16  # for a loaded model's support vectors, each form of which may take twice their stored size
 
@@ -41,7 +41,7 @@ def table_sources(row_bytes: float) -> int:
 
 def interpreted_rows(n_outputs: int) -> int:
     """How many at a time, where the values of all rows at once may not fit in memory."""
-    return max(INTERPRETED_CELLS // n_outputs // PANEL_ROWS, 1) * PANEL_ROWS
+    return max(INTERPRETED_CELLS // n_outputs // REGISTER_ROWS, 1) * REGISTER_ROWS
 
 
 def normal_pays(n_features: int, n_outputs: int, n_coefficients: int) -> bool:

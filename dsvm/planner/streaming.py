@@ -5,7 +5,7 @@ from typing import NamedTuple
 PIECE_BYTES = 8e6  # long enough to hide a task's overhead, and short enough for the progress display to move
 PIECE_COPIES = 8  # a task holds its rows as read, as encoded and as prepared, then their values and its results
 NARROWEST_ROW = 4  # in numbers: however few its features, a row comes with its id, its label and its weight
-LEAST_PIECE_ROWS = 8  # however many the classes: a panel, which takes no longer than one row
+LEAST_PIECE_ROWS = 8  # however many the classes: they take no longer than one row does
 TASKS_PER_SLOT = 2  # at a time: no worker idles long behind a slow piece, and few results wait for the writer
 
 

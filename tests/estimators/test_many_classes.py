@@ -87,6 +87,17 @@ def test_probabilities_are_those_of_one_cascade(kind, monkeypatch):
     np.testing.assert_allclose(by_pairs, kind.fit(X, y).predict_proba(X), atol=1e-3)
 
 
+def test_narrow_indices_change_nothing(tmp_path, monkeypatch):
+    X, y = blobs(200, 6, classes=40)
+    expected = dsvm.SVC(**EXACT).fit(X, y)
+    monkeypatch.setattr("dsvm.cascade.pairs.outcome.NARROWED_COEFFICIENTS", 0)
+    model = fit(dsvm.SVC(**EXACT), X, y)
+    model.save(tmp_path / "model.dsvm")
+    assert model.model_.expansion.W.row.dtype == np.int32 and np.array_equal(model.dual_coef_, expected.dual_coef_)
+    for each in (model, dsvm.load(tmp_path / "model.dsvm")):
+        assert np.array_equal(each.decision_function(X), expected.decision_function(X))
+
+
 def test_hard_margin():
     X, y = blobs(480, 6, classes=8, spread=4)
     ours, theirs = fit(dsvm.SVC(C=np.inf, **EXACT), X, y), svm.SVC(C=1e9, **EXACT).fit(X, y)

@@ -10,7 +10,7 @@ import numpy as np
 from dsvm.data.blocks import Block
 from dsvm.jit import bare
 from dsvm.kernels.backend import Backend
-from dsvm.kernels.simd import lanes_of, padded
+from dsvm.kernels.simd import lanes_of
 from dsvm.kernels.stored import turn
 from dsvm.partitions.partition import Partition
 from dsvm.planner.pairs import DIAGONAL_ROWS
@@ -111,7 +111,10 @@ class Tile:
         split = self._split
         everything = np.arange(n)
         A = backend.prepare(self.rows.X, everything, self.rows.ids, np.float64)
-        pitch = padded(n, np.float64) + lanes_of(np.float64)  # `fill` writes up to a vector too many
+        lanes = lanes_of(np.float64)
+        pitch = (
+            n // lanes + 2 | 1
+        ) * lanes  # a vector to spare for `fill`, and odd so that rows spread over cache lines
         K = scratch("tile gram", n * pitch, np.float64)[: n * pitch].reshape(n, pitch)
         if split == n:
             backend.fill(K, 0, A, everything, A, everything)

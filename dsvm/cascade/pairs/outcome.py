@@ -12,6 +12,7 @@ from dsvm.cascade.solution import Reason
 from dsvm.cascade.start import Guess
 from dsvm.certificate import Certificate
 from dsvm.kernels.rows import Weights
+from dsvm.planner.pairs import NARROWED_COEFFICIENTS
 
 UNFINISHED, SOLVED, STALLED = range(3)
 OUTCOME = np.dtype(
@@ -100,8 +101,10 @@ class PairSolution:
         counts = np.zeros(n_positions, np.int64)
         for tile in self.tiles:
             counts[tile.positions] += np.diff(tile.beta.indptr)
-        row = np.repeat(np.arange(n_positions), counts)
-        W = Weights(row, np.empty(len(row), np.int64), np.empty(len(row)))
+        is_large = counts.sum() > NARROWED_COEFFICIENTS
+        index = sparse.get_index_dtype(maxval=n_positions) if is_large else np.int64
+        row = np.repeat(np.arange(n_positions, dtype=index), counts)
+        W = Weights(row, np.empty(len(row), index), np.empty(len(row)))
         next_place = counts.cumsum() - counts
         for beta, problems, positions, _ in self.tiles:
             own_counts = np.diff(beta.indptr)
