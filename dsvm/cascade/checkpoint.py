@@ -5,7 +5,7 @@ import io
 import time
 import zipfile
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Snapshot(NamedTuple):
     finished_leaves: tuple[int, ...] = ()
     rounds: int = 0
     share: float = 1.0  # of the rows, in the sample that the guesses solve
+
+
+class Keeper(Protocol):
+    """Where a solve leaves its committed β from time to time."""
+
+    def is_due(self) -> bool: ...
+
+    def write(self, snapshot: Snapshot) -> None: ...
 
 
 class Checkpoint:

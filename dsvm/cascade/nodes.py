@@ -114,7 +114,11 @@ def merge(excerpts: Sequence[Excerpt], backend: Backend, v: Variables, middle: i
 
 def improve(excerpts: Sequence[Excerpt], backend: Backend, essentials: Essentials, allowance: Allowance) -> Improved:
     """Solve for some variables with all the others frozen; those enter through the gradient."""
+    return improve_on(assemble(excerpts), backend, essentials, allowance)
+
+
+def improve_on(A: Rows, backend: Backend, essentials: Essentials, allowance: Allowance) -> Improved:
     v = essentials.variables()
     budget = allowance.budget()
-    solve(Subproblem(backend, assemble(excerpts), np.arange(v.size), v, budget), allowance.tol)
+    solve(Subproblem(backend, A, np.arange(v.size), v, budget), allowance.tol)
     return Improved(v.beta, v.gradient, budget.spent)

@@ -1,6 +1,7 @@
 """Rounds of feedback and root solves on the variables that can still move. The others are frozen meanwhile."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +11,14 @@ from dsvm.cascade.feedback import cut_leaves, step_sizes
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.nodes import Allowance, Improved
 from dsvm.cascade.products import product
+from dsvm.cascade.shared_root import improve_with_help
 from dsvm.cascade.state import State
 from dsvm.cascade.support import positions_of
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.shared_rows import SharedRows
 from dsvm.planner import cascade as planner
+from dsvm.planner.crew import solve_seconds
+from dsvm.runtime.executor import Errand
 from dsvm.runtime.tasks import Routine, results_of, task
 from dsvm.solver.subproblem import NONE
 from dsvm.solver.variables import Variables, kkt_gap
@@ -91,7 +95,7 @@ class Rounds:
     def _root_alone(self) -> Routine[None]:
         allowance = self._allowance(self.goal, 1)
         if allowance:
-            [improved] = yield from self._solve("root", [np.arange(self.v.size)], allowance)
+            improved = yield from self._solve_root(np.arange(self.v.size), allowance)
             self._commit(improved.beta, improved.gradient)
 
     def _feedback(self) -> Routine[None]:
@@ -127,7 +131,7 @@ class Rounds:
         size = self.state.plan.node_rows
         kept = np.random.default_rng(self.steps).permutation(free)[: int(planner.KEPT_FREE * size)]
         where, _ = working_set(v.violations(v.extremes()), size, kept)
-        [improved] = yield from self._solve("root", [where], allowance)
+        improved = yield from self._solve_root(where, allowance)
         beta = v.beta.copy()
         beta[where] = improved.beta
         effects = yield from self._effects(beta - v.beta, np.zeros(v.size, np.int64), 1, self.goal)
@@ -154,10 +158,25 @@ class Rounds:
             for where in parts
         ]
         results = yield from results_of(tasks)
-        steps = sum(improved.steps for improved in results)
+        self._count(sum(improved.steps for improved in results))
+        return list(results)
+
+    def _solve_root(self, where: np.ndarray, allowance: Allowance) -> Routine[Improved]:
+        """The other workers help a sole root. Those of several problems keep them busy as it is."""
+        executor = self.rows.executor
+        if len(self.state.active) > 1 or self.state.plan.machines.workers == 1:
+            [improved] = yield from self._solve("root", [where], allowance)
+            return improved
+        backend = self.state.batch.backend
+        excerpts = self.rows.select(self.v.key[where] >> 1)
+        work = partial(improve_with_help, excerpts, backend, self.v.essentials(where), allowance)
+        improved = executor.delegate(Errand("root", lambda: work, solve_seconds(len(where), backend.entry_cycles)))
+        self._count(improved.steps)
+        return improved
+
+    def _count(self, steps: int) -> None:
         self.steps += steps
         self.state.effort.steps[self.problem] += steps
-        return list(results)
 
     def _effects(self, change: np.ndarray, column: np.ndarray, columns: int, slack: float) -> Routine[np.ndarray]:
         """(K + ridge) @ change, with each variable's part in its own column."""

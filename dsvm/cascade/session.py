@@ -14,6 +14,7 @@ from dsvm.cascade import loop
 from dsvm.cascade.backends import Backends
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
+from dsvm.cascade.delegation import Setting, on_crew
 from dsvm.cascade.pairs.driver import Calibration, Tiling
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.pairs.tasks import Job
@@ -29,9 +30,11 @@ from dsvm.kernels.backend import Backend
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.partitions.division import divide
+from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.reading import Input, read
 from dsvm.partitions.statistics import LARGEST_VALUE, Tally
 from dsvm.partitions.workspace import Workspace
+from dsvm.planner.crew import solve_seconds
 from dsvm.planner.pairs import goes_by_pairs, plan_pairs
 from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
 from dsvm.planner.plan import Plan, ProblemFacts, plan_solve
@@ -87,6 +90,14 @@ class _Checkpoints:
 
 def _apply(function: Callable[[Block | Piece, Item], Result], piece: Ref[Block | Piece], common: Ref[Item]) -> Result:
     return function(piece.get(), common.get())
+
+
+def _cascade(
+    batch: Batch, plan: Plan, scale: KernelScale, setting: Setting
+) -> tuple[Solution, Plan, Partitions | None]:
+    """Also returns the plan that it ended with, and any copy of some rows that has the support vectors at hand."""
+    state = State(setting.partitions, batch, plan, setting.limits, scale, setting.log, setting.checkpoint)
+    return loop.solve(state, setting.start), state.plan, state.partitions.copy
 
 
 class Session:
@@ -185,12 +196,17 @@ class Session:
         else:
             start = Snapshot([NO_GUESS] * len(problems), LEAVES)
         batch = Batch(backend, problems, plan.sole_cache_bytes)
-        state = State(self._partitions, batch, plan, limits, self._backends.scale(backend), self.log, checkpoint)
-        solution = loop.solve(state, start)
+        solve = partial(_cascade, batch, plan, self._backends.scale(backend))
+        setting = Setting(self._partitions, limits, self.log, checkpoint, start)
+        if self._cut.has_crew:
+            seconds = solve_seconds(self.statistics.n_rows, backend.entry_cycles) * batch.depth / len(batch.column)
+            solution, final_plan, _ = on_crew(solve, setting, seconds, [backend, *problems[0].folds, batch])
+        else:
+            solution, final_plan, at_hand = solve(setting)
+            self._partitions = self._partitions.with_copy(at_hand)
         if self._plan is plan:
-            self._plan = state.plan
+            self._plan = final_plan
         self._values = solution.values or self._values
-        self._partitions = state.partitions  # which may now have the support vectors at hand
         self.checkpoints.is_converged &= solution.certificate.converged
         return solution
 
@@ -274,7 +290,7 @@ class Session:
         return DataFacts(statistics.n_rows, statistics.nbytes, counts, backend.plan)
 
     def _plan_for(self, backend: Backend, problems: ProblemFacts) -> Plan:
-        machines = self._executor.machines
+        machines = self._executor.machines.as_crew() if self._cut.has_crew else self._executor.machines
         plan = plan_solve(self._facts(backend), machines, self._wishes, self._cut, problems, self._sharers)
         self._plan = self._plan or plan
         return plan

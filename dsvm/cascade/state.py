@@ -9,7 +9,7 @@ import numpy as np
 
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.certifier import Certifier
-from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
+from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Keeper, Snapshot
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.nodes import Allowance, Solved
 from dsvm.cascade.start import Guess, feasible_start
@@ -45,7 +45,7 @@ class State:
     limits: Limits
     scale: KernelScale
     log: RunLog
-    checkpoint: Checkpoint | None
+    checkpoint: Keeper | None
 
     def __post_init__(self) -> None:
         self.dtype: Precision = np.float32 if self.plan.precision == "float32" else np.float64

@@ -87,8 +87,10 @@ class Partitions:
         row_bytes = backend.row_bytes(dtype)
         most_rows = int(planner.message_bytes(machines) // row_bytes) + 1
         is_small = self.n_rows * self.stored_row_bytes < planner.SMALL_BYTES and len(self) <= planner.SMALL_PARTITIONS
-        is_at_hand = machines.workers == 1 or (is_small and self.is_held)
-        shards = [Unprepared(ref, backend, dtype) for ref in self.refs]
+        is_at_hand = machines.shares_rows or (is_small and self.is_held)
+        shards = [
+            Unprepared(ref, backend, dtype, is_kept=machines.is_crew and dtype == np.float32) for ref in self.refs
+        ]
         rows = SharedRows(self.executor, positions, self.starts, shards, most_rows, is_at_hand)
         fits = 0 < len(positions) * row_bytes < planner.SHARED_SHARE * machines.held_bytes
         if (is_at_hand and self.is_held) or not fits:

@@ -20,9 +20,12 @@ class Unprepared(NamedTuple):
     partition: Ref[Partition]
     backend: Backend
     dtype: Precision
+    is_kept: bool = False  # all its rows are prepared at the first call, for the many that follow
 
     def view(self, positions: np.ndarray) -> tuple[Rows, np.ndarray]:
         held = self.partition.get().open()
+        if self.is_kept:
+            held.rows(self.backend, self.dtype)
         return held.view(find(held.labels.position, positions), self.backend, self.dtype)
 
 
@@ -91,7 +94,7 @@ class SharedRows:
 
     def _cut_out(self, groups: Sequence[Sequence[Excerpt]]) -> list[Excerpt]:
         """Each group's rows as a shard of their own."""
-        refs = self.executor.start([task("gather", assemble, group) for group in groups])
+        refs = self.executor.derive([task("gather", assemble, group) for group in groups])
         sizes = [sum(len(excerpt.where) for excerpt in group) for group in groups]
         return [Excerpt(Prepared(ref), np.arange(size)) for ref, size in zip(refs, sizes, strict=True)]
 
@@ -118,4 +121,4 @@ class SharedRows:
             part = positions[start : start + self.most_rows]
             at = slice(W.row.searchsorted(part[0]), W.row.searchsorted(part[-1], "right"))
             numbered = Weights(part.searchsorted(W.row[at]), W.column[at], W.value[at])
-            yield self.executor.start([task("gather", _message, self.select(part), numbered)])[0], part
+            yield self.executor.derive([task("gather", _message, self.select(part), numbered)])[0], part

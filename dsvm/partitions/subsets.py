@@ -55,10 +55,10 @@ def subset(whole: Partitions, positions: np.ndarray, plan: SubsetPlan) -> Partit
     begins = np.array([at.start for _, at in hit])
     refs: Sequence[Ref[Partition]] = [Ready(part) for part in filtered]
     if plan.is_held:
-        taken = executor.start([task("gather", part.open) for part in filtered])
+        taken = executor.derive([task("gather", part.open) for part in filtered])
         first = np.unique(begins // math.ceil(len(positions) / plan.n_partitions), return_index=True)[1]
         groups = np.split(np.arange(len(taken)), first[1:])
-        refs = executor.start([task("gather", _join, [taken[i] for i in group]) for group in groups], spread=True)
+        refs = executor.derive([task("gather", _join, [taken[i] for i in group]) for group in groups], spread=True)
         begins = begins[first]
     sizes = np.diff(begins, append=len(positions)).tolist()
     return Partitions(executor, refs, positions[begins], sizes, plan.is_held, whole.stored_row_bytes, positions)

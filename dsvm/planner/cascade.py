@@ -53,7 +53,7 @@ def problem_fits_float32(largest_bound: float, largest_target: float) -> bool:
 
 def root_is_faster(machines: Machines) -> bool:
     """Than feedback, on a band. A root has only one worker's threads."""
-    return FEEDBACK_ENTRIES / machines.workers > 1
+    return machines.is_crew or FEEDBACK_ENTRIES / machines.workers > 1
 
 
 def newcomers(n_support: int, n_partitions: int) -> int:
@@ -86,7 +86,8 @@ def feedback_leaves(size: int, node_rows: int, threads: int) -> int:
 def mutual_blocks(n_rows: int, entry_cycles: float, machines: Machines) -> int:
     """Into how many blocks to cut the rows of a sweep that are sources too, or 0 to leave them to their partitions."""
     saved_cycles = n_rows**2 / 2 * entry_cycles
-    if saved_cycles < (LOCAL_MUTUAL_CYCLES if machines.is_local else MUTUAL_CYCLES * machines.threads):
+    each = LOCAL_MUTUAL_CYCLES if machines.is_crew else MUTUAL_CYCLES
+    if saved_cycles < (LOCAL_MUTUAL_CYCLES if machines.is_local else each * machines.threads):
         return 0
     return 1 if machines.workers == 1 else math.ceil(math.sqrt(2 * MUTUAL_TASKS * machines.threads))
 

@@ -1,7 +1,7 @@
 """What the machines offer, and how long to wait for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 WORKER_BYTES = 260e6  # an idle worker with dsvm's libraries loaded
 UNLIMITED_BYTES = 4e9  # assumed of a worker that has no memory limit
@@ -9,6 +9,7 @@ USABLE_SHARE = 0.7  # of a worker's limit: Dask pauses it at 0.8
 LEAST_USABLE_BYTES = 40e6
 
 BATCHING_SECONDS = 1e-3  # for which Dask may hold a message back. Its default of 10 ms would be paid in every round
+SCATTERED_BYTES = 128e6  # that are on their way from the driver at once, and so in the scheduler's memory
 SIDE_BY_SIDE = 4  # solves that may feed a cluster at once; more only contend for the driver
 POLL_SECONDS = 0.5  # between two looks at the workers. Each is a round trip to the scheduler
 IDLE_SECONDS = 10  # twenty heartbeats. A worker that is silent or paused for so long gets no more of our tasks
@@ -27,11 +28,21 @@ class Machines:
     held_bytes: float  # that all the results may use together
     is_local: bool  # tasks share the driver's memory
     core_share: float = 1.0  # of this machine's cores. Those that a fit leaves to others take their memory with them
+    least_bytes: float = 0.0  # that the results may use on the smallest worker of a cluster
+    is_crew: bool = False  # every worker has all the rows, and one of them runs the solve
 
     @property
     def worker_bytes(self) -> float:
         """For rows and tasks together."""
         return (self.held_bytes + self.threads * self.task_bytes) / self.workers
+
+    @property
+    def shares_rows(self) -> bool:
+        """Any task may name any row, and nothing has to be sent."""
+        return self.workers == 1 or self.is_crew
+
+    def as_crew(self) -> "Machines":
+        return replace(self, held_bytes=self.least_bytes, is_crew=True)
 
     @classmethod
     def local(cls, threads: int, cores: int, memory: float) -> "Machines":
@@ -45,4 +56,4 @@ class Machines:
         limits = [limit or UNLIMITED_BYTES for limit, _ in workers]
         halves = [max(USABLE_SHARE * limit - WORKER_BYTES, LEAST_USABLE_BYTES) / 2 for limit in limits]
         task_bytes = min(half / count for half, count in zip(halves, threads, strict=True))
-        return cls(len(workers), sum(threads), task_bytes, sum(halves), False)
+        return cls(len(workers), sum(threads), task_bytes, sum(halves), False, least_bytes=min(halves))

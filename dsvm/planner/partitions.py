@@ -1,12 +1,12 @@
 """How the rows are cut into partitions, and where those are kept."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dsvm.planner.machines import Machines
 from dsvm.planner.product import LARGEST_CACHE, ProductPlan
-from dsvm.planner.samples import plan_samples
+from dsvm.planner.samples import FIRST_ROWS, plan_samples
 
 SAMPLE_ROWS, SAMPLE_BYTES, LEAST_SAMPLE_ROWS = 2048, 8e6, 16  # that the driver looks at: enough for medians and splits
 SUMMED_CELLS = 1 << 20  # in one call of the first pass, so that threads can share it
@@ -16,6 +16,7 @@ GATHERED_BYTES = 32e6  # of support vectors that the driver takes at a time
 VARIABLE_BYTES = 400  # a row's variables and the solver's temporaries
 SOLVER_BYTES = 9e6  # a working set's Gram matrix, and the tiles
 COLUMN_BYTES = 24  # a row's Kβ for one problem: before a sweep, after it, and the product
+LEAD_COLUMN_BYTES = 200  # a row's Kβ for one problem, and its variable in the support, the rounds and a root
 LABEL_BYTES = 64  # a held row's id, position, label, weight and Kβ
 PREPARING = 1.25  # prepared rows, with the temporaries that make them
 LEAST_ROW_SHARE = 1 / 4  # of a task's memory goes to its own rows, however small the task
@@ -27,6 +28,7 @@ LOCAL_CACHE_SHARE = 1 / 4  # of the memory for results, when the driver's proces
 
 LEAF_ROWS = 4096  # a problem up to this size is one node
 SCHEDULED_CYCLES = 4 * LEAF_ROWS  # rows x entry cycles at which a leaf outweighs the scheduler's time for its tasks
+CREW_PARTITIONS, CREW_PARTITION_ROWS = 3, 1500  # for each thread, and the fewest rows in one
 COUNTED_CYCLES = 16  # of an entry. Wider rows gain no more from further leaves, which then leave more to the rounds
 CASCADE_ENTRIES = 3  # that a cascade computes for each one that a single node with a cache does
 ORDERED_ROWS = 1000  # a smaller sole partition gains nothing from locality
@@ -91,6 +93,7 @@ class PartitionPlan:
     most_rows: int  # in one, for a task's memory
     is_ordered: bool  # by locality
     is_held: bool  # in memory between tasks
+    has_crew: bool = False  # every worker of the cluster that takes part in a solve gets them all
 
 
 class SubsetPlan(NamedTuple):
@@ -108,7 +111,7 @@ def piece_bytes(machines: Machines) -> int:
 
 def message_bytes(machines: Machines) -> float:
     """The rows that a task may receive at once, beside its own."""
-    return min(MESSAGE_SHARE * machines.task_bytes, LARGEST_LOCAL_MESSAGE if machines.workers == 1 else LARGEST_MESSAGE)
+    return min(MESSAGE_SHARE * machines.task_bytes, LARGEST_LOCAL_MESSAGE if machines.shares_rows else LARGEST_MESSAGE)
 
 
 def task_bytes(rows: int, stored_row_bytes: float, row_bytes: float, columns: int, source_bytes: float) -> float:
@@ -151,6 +154,13 @@ def leaves(n_rows: int, entry_cycles: float, threads: int) -> int:
     return max(2 ** ((n_rows // LEAF_ROWS).bit_length() // 2 + 1), min(threads, worth_scheduling))
 
 
+def _for_balance(n_rows: int, machines: Machines) -> int:
+    """A crew's tasks cost little, so there can be enough of them to even out its load."""
+    if not machines.is_crew or n_rows <= FIRST_ROWS:
+        return 1
+    return min(CREW_PARTITIONS * machines.threads, n_rows // CREW_PARTITION_ROWS)
+
+
 def samples(facts: DataFacts, machines: Machines, wishes: Wishes) -> tuple[float, ...]:
     """A caller who names the partitions gets a leaf on each."""
     if wishes.partitions is not None or sole_cache_bytes(facts, machines, wishes):
@@ -158,9 +168,26 @@ def samples(facts: DataFacts, machines: Machines, wishes: Wishes) -> tuple[float
     return plan_samples(facts.largest_problem, facts.product)
 
 
+def _columns(facts: DataFacts, wishes: Wishes) -> int:
+    return wishes.copies * max(len(facts.class_counts) - 1, 1)
+
+
+def fits_every_worker(facts: DataFacts, machines: Machines, wishes: Wishes) -> bool:
+    """The rows with a sample or a band of them, and beside those all that the lead of a crew knows of each."""
+    rows = (1 + SUBSET_SHARE) * facts.held_row_bytes + facts.row_bytes
+    state = VARIABLE_BYTES + LEAD_COLUMN_BYTES * _columns(facts, wishes)
+    return facts.n_rows * max(rows, state) < machines.least_bytes
+
+
 def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> PartitionPlan:
-    columns = wishes.copies * max(len(facts.class_counts) - 1, 1)
-    sizes = facts.stored_row_bytes, facts.row_bytes, columns, message_bytes(machines)
+    """A caller who names the partitions gets a task for each."""
+    if wishes.partitions is None and fits_every_worker(facts, machines, wishes):
+        return replace(_cut(facts, machines.as_crew(), wishes), has_crew=True)
+    return _cut(facts, machines, wishes)
+
+
+def _cut(facts: DataFacts, machines: Machines, wishes: Wishes) -> PartitionPlan:
+    sizes = facts.stored_row_bytes, facts.row_bytes, _columns(facts, wishes), message_bytes(machines)
     fixed = task_bytes(0, *sizes)
     room = max(machines.task_bytes - fixed, LEAST_ROW_SHARE * machines.task_bytes)
     most_rows = int(room // (task_bytes(1, *sizes) - fixed)) + 1
@@ -171,6 +198,7 @@ def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> Par
         count = 1
     else:
         count = leaves(facts.largest_problem, facts.product.entry_cycles, machines.threads)
+        count = max(count, _for_balance(facts.largest_problem, machines))
     count = min(max(count, math.ceil(facts.n_rows / most_rows)), facts.n_rows)
 
     fits = facts.n_rows * facts.held_row_bytes < machines.held_bytes
@@ -194,6 +222,7 @@ def plan_subset(n_rows: int, most_held: int, facts: DataFacts, machines: Machine
     """Partitions are joined whole, so they aim at half of the most rows."""
     largest_problem = n_rows * facts.largest_problem // facts.n_rows
     count = leaves(largest_problem, facts.product.entry_cycles, machines.threads)
+    count = max(count, _for_balance(largest_problem, machines))
     return SubsetPlan(n_rows <= most_held, max(count, math.ceil(2 * n_rows / cut.most_rows)))
 
 

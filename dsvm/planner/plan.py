@@ -40,7 +40,7 @@ def plan_solve(
     affordable = cascade.ROOT_SHARE * machines.task_bytes / (facts.row_bytes + partitions.VARIABLE_BYTES)
     node_rows = int(max(cascade.LEAST_NODE_ROWS, min(cascade.NODE_ROWS, affordable)))
     samples = partitions.samples(facts, machines, wishes) if problems.has_bounds else ()
-    has_sole_leaf = machines.is_local and cut.count == 1 and cut.is_held and cut.route != "chunks"
+    has_sole_leaf = (machines.is_local or machines.is_crew) and cut.count == 1 and cut.is_held and cut.route != "chunks"
     return Plan(
         facts,
         machines,

@@ -33,6 +33,8 @@ WIDEST_PANEL = 2048  # features whose panel fits the second-level cache. A wider
 WIDEST_WIPED = 256  # a narrower sparse panel is cleared faster as a whole than value by value
 WIDEST_PRUNED = 128  # boxes say little in more dimensions
 PRUNED_EXPONENT = 10  # γ × spread, from which most pairs of rows are too far apart to matter
+LEAST_CULLED = 4096  # sources, from which it pays to drop those that are far from all the targets before they are boxed
+CULLED_SLACK = 0.1  # of the slack goes to those
 PACKING_GAIN = 0.8  # of the cost. A smaller saving does not repay checking every row against the grid
 ROW_OVERHEAD_BYTES = 24  # a row's start, norm and id
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from dsvm.runtime.executor import Executor
 from dsvm.runtime.local import LocalExecutor
-from dsvm.threads import usable_cores
+from dsvm.threads import Team, usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -33,7 +33,7 @@ def open_executor(
     """After `patience` seconds, a cluster that has no working worker is no longer waited for."""
     client = find_client(choice)
     if client is None:
-        local = LocalExecutor(usable_cores(n_jobs))
+        local = LocalExecutor(Team(usable_cores(n_jobs)))
         with local.team.working():
             yield local
     else:

@@ -10,6 +10,7 @@ import time
 import uuid
 import warnings
 import weakref
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -17,7 +18,8 @@ from functools import partial
 from typing import TypeVar, cast
 
 import distributed
-from distributed import Client, Future
+from dask.typing import Key
+from distributed import Client, Future, Worker
 from distributed.worker import thread_state
 
 import dsvm
@@ -25,9 +27,11 @@ from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError
 from dsvm.planner import machines as planner
 from dsvm.planner.machines import Machines
-from dsvm.runtime import worker
-from dsvm.runtime.executor import Done, Executor
+from dsvm.runtime import members, worker
+from dsvm.runtime.executor import Done, Errand, Executor
 from dsvm.runtime.lineage import Call, Origin, Placement, Remote, pack, trace
+from dsvm.runtime.scattering import scatter
+from dsvm.runtime.supervision import Seats, Supervision
 from dsvm.runtime.tasks import Ref, Task, task
 from dsvm.runtime.watch import Upset, Watch
 from dsvm.threads import Team, team
@@ -49,19 +53,33 @@ def _entrance() -> Callable[..., object]:
 
 
 def _inspector() -> Callable[..., tuple[str, list[bool]]]:
-    def inspect(locations: list[tuple[str, dict[str, object]]]) -> tuple[str, list[bool]]:  # travels by value
+    def inspect(  # travels by value
+        version: str, driver: str, sent: float, locations: list[tuple[str, dict[str, object]]], dask_worker: "Worker"
+    ) -> tuple[str, list[bool]]:
         try:
             import dsvm
-            from dsvm.data.location import Location
         except ImportError:
             return "not installed", []
-        return dsvm.__version__, [Location(*location).exists() for location in locations]
+        if dsvm.__version__ != version:
+            return dsvm.__version__, []
+        from dsvm.data.location import Location
+        from dsvm.runtime.members import greet
+
+        greet(dask_worker, driver, sent)
+        return version, [Location(*location).exists() for location in locations]
 
     return inspect
 
 
 def _call_all(calls: Sequence[Callable[[], T]]) -> list[T]:
     return team().map(lambda call: call(), calls)
+
+
+@contextmanager
+def _large_graphs() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 class ClusterExecutor(Executor):
@@ -75,6 +93,8 @@ class ClusterExecutor(Executor):
         self._epoch = 0  # of the roster, when lost results were last forgotten
         self._lock = threading.RLock()  # solves that run side by side share the results
         self._kernel_entries = 0
+        self._greeted: set[str] = set()
+        self._seats = Seats(self._watch.roster, self.team)
         self.check_paths([])
 
     @contextmanager
@@ -94,8 +114,8 @@ class ClusterExecutor(Executor):
     @property
     def machines(self) -> Machines:
         self._watch.await_workers()
-        members = self._watch.roster.working.values()
-        return Machines.cluster([(member.memory_limit, member.threads) for member in members] or [(None, 1)])
+        working = self._watch.roster.working.values()
+        return Machines.cluster([(member.memory_limit, member.threads) for member in working] or [(None, 1)])
 
     @property
     def kernel_entries(self) -> int:
@@ -147,6 +167,44 @@ class ClusterExecutor(Executor):
             self._surviving(attempt)
         return [*remotes]
 
+    def delegate(self, errand: Errand[T]) -> T:
+        outcomes: list[members.Outcome] = []
+
+        def attempt() -> None:
+            self._watch.await_workers()
+            name = uuid.uuid4().hex
+            with self._seats.taken(name, errand.seconds) as addresses:
+                self._greet(addresses)
+                machines = self.machines.as_crew()
+                call = pack(
+                    task(errand.phase, members.lead, name, machines, errand.work(), self._name, time.monotonic())
+                )
+                remotes = [cast(Remote[object], origin.holder()) for origin in call.inputs]
+                helping = pack(task(members.HELPING, members.assist, name, addresses[0], remotes))
+                with self._lock:
+                    inputs = self._futures(call.inputs, addresses)
+
+                def submit(address: str) -> Future:
+                    self._greet([address])
+                    is_lead = address == addresses[0]
+                    return self._submit_member(call if is_lead else helping, inputs, address, is_lead)
+
+                reply = Supervision(self._watch, self._seats, name, errand, submit).see_through(addresses)
+            outcomes.append(cast(members.Outcome, self._open(reply)))
+
+        self._surviving(attempt)
+        value, news, timings = outcomes[0]
+        batches: dict[int, int] = defaultdict(self._batches.__next__)
+        with self._lock:
+            self.timings += [timing._replace(batch=batches[timing.batch]) for timing in timings]
+        for each in news:
+            errand.hear(each)
+        return cast(T, value)
+
+    def _greet(self, addresses: Sequence[str]) -> None:
+        if not self._greeted.issuperset(addresses):
+            self.check_paths([])
+
     def wait(self, refs: Sequence[Ref[object]]) -> None:
         async def finished(futures: list[Future]) -> None:
             for future in futures:  # `distributed.wait` needs `as_current`, which changes Dask's global config
@@ -177,13 +235,15 @@ class ClusterExecutor(Executor):
                 version, is_seen = reply
                 if version != dsvm.__version__:
                     raise InputError(f"dsvm is {dsvm.__version__} here but {version} on worker {address}")
+                self._greeted.add(address)
                 if not all(is_seen):
                     place = locations[is_seen.index(False)]
                     raise InputError(f"worker {address} cannot see {place}: use a shared file system or object storage")
 
         def attempt() -> None:
             self._watch.await_workers()
-            request = partial(self._on_workers, _inspector(), [(place.url, place.options) for place in locations])
+            places = [(place.url, place.options) for place in locations]
+            request = partial(self._on_workers, _inspector(), dsvm.__version__, self._name, time.monotonic(), places)
             self._watch.await_all([request], self._epoch, judge)
 
         self._surviving(attempt)
@@ -197,7 +257,10 @@ class ClusterExecutor(Executor):
             with suppress(Upset, CancelledError):
                 return attempt()
             time.sleep(upsets * planner.POLL_SECONDS / 2)
-        raise RunError("workers keep leaving, or one has taken with it some input that had been scattered to it")
+        raise RunError(
+            "workers died repeatedly, so they may need more memory; or one has taken with it some input that had been "
+            "scattered to it"
+        )
 
     def _forget_lost(self) -> None:
         """Keep the results that lie on working workers alone. A copy elsewhere might be the one that Dask asks for."""
@@ -212,15 +275,15 @@ class ClusterExecutor(Executor):
                     if remote.future.cancelled() or not places or places - self._watch.roster.working.keys():
                         remote.future = None
 
-    def _futures(self, wanted: Sequence[Origin]) -> dict[Origin, Future]:
+    def _futures(self, wanted: Sequence[Origin], addresses: Sequence[str] = ()) -> dict[Origin, Future]:
         """Submit whatever they lack. Results that are needed only on the way last as long as the tasks that do."""
         futures, lacking = trace(wanted)
+        placements = {origin: origin.recipe for origin in lacking if isinstance(origin.recipe, Placement)}
+        futures |= zip(placements, scatter(self._watch, list(placements.values()), addresses), strict=True)
         for origin in lacking:
             if isinstance(origin.recipe, Call):
                 [futures[origin]] = self._submit([origin.recipe], futures, is_gathered=False, spread=False)
-            elif isinstance(origin.recipe, Placement):
-                futures[origin] = self._scatter(origin.recipe)
-            else:
+            elif isinstance(origin.recipe, Future):
                 self._watch.await_holders(origin.recipe)
                 futures[origin] = origin.recipe
             self._keep(origin, futures[origin])
@@ -235,39 +298,35 @@ class ClusterExecutor(Executor):
     def _submit(
         self, calls: Sequence[Call], inputs: dict[Origin, Future], is_gathered: bool, spread: bool
     ) -> list[Future]:
-        batch = next(self._batches)
-        members = self._watch.roster.working
-        solves = self.team.size - self.team.idle
-        sharers = -(-len(calls) * solves // max(len(members), 1))
-        order = pickle.dumps(
-            worker.Order(self._name, batch, sharers, time.monotonic(), self.team.deadline, is_gathered)
-        )
-        keys = [(f"dsvm-{call.phase}-{self._name}", batch, i) for i, call in enumerate(calls)]
-        arguments = [(order, call.phase, call.payload, [inputs[origin] for origin in call.inputs]) for call in calls]
+        keys, arguments = self._orders(calls, inputs, is_gathered)
+        working = self._watch.roster.working
         seats = [
-            address for _, address in sorted((k, a) for a, member in members.items() for k in range(member.threads))
+            address for _, address in sorted((k, a) for a, member in working.items() for k in range(member.threads))
         ]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            if not spread or len(calls) == 1 or len(members) < 2 or self._allowed is not None:
+        with _large_graphs():
+            if not spread or len(calls) == 1 or len(working) < 2 or self._allowed is not None:
                 columns = zip(*arguments, strict=True)
                 return self.client.map(_entrance(), *columns, key=keys, pure=False, workers=self._allowed)
             submit = partial(self.client.submit, _entrance(), pure=False, allow_other_workers=True)
             return [submit(*arguments[i], key=key, workers=[seats[i % len(seats)]]) for i, key in enumerate(keys)]
 
-    def _scatter(self, placement: Placement) -> Future:
-        async def scatter(value: object, address: str) -> list[Future]:
-            try:
-                return await self.client.scatter([value], [address], hash=False, timeout=1, asynchronous=True)
-            except (OSError, KeyError) as error:  # the worker has just left
-                raise Upset from error
+    def _submit_member(self, call: Call, inputs: dict[Origin, Future], address: str, is_lead: bool) -> Future:
+        [key], [arguments] = self._orders([call], inputs, is_gathered=is_lead, is_timed=False)
+        with _large_graphs():
+            return self.client.submit(_entrance(), *arguments, key=key, pure=False, workers=[address], priority=is_lead)
 
-        self._watch.await_workers()
-        addresses = sorted(self._watch.roster.working)
-        request = partial(scatter, placement.make(), addresses[placement.seat % len(addresses)])
-        futures: list[Future] = []
-        self._watch.await_all([request], self._epoch, lambda _, found: futures.extend(found))
-        return futures[0]
+    def _orders(
+        self, calls: Sequence[Call], inputs: dict[Origin, Future], is_gathered: bool, is_timed: bool = True
+    ) -> tuple[list[Key], list[tuple[bytes, str, bytes, list[Future]]]]:
+        """Each task's key, and its arguments for `worker.perform`."""
+        batch = next(self._batches)
+        solves = self.team.size - self.team.idle
+        sharers = -(-len(calls) * solves // max(len(self._watch.roster.working), 1))
+        order = pickle.dumps(
+            worker.Order(self._name, batch, sharers, time.monotonic(), self.team.deadline, is_gathered, is_timed)
+        )
+        keys: list[Key] = [(f"dsvm-{call.phase}-{self._name}", batch, i) for i, call in enumerate(calls)]
+        return keys, [(order, call.phase, call.payload, [inputs[origin] for origin in call.inputs]) for call in calls]
 
     def _on_workers(self, function: Callable[..., T], *arguments: object) -> Awaitable[dict[str, T | Exception]]:
         workers = list(self._watch.roster.working)

@@ -3,11 +3,13 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar, cast
 
 from dsvm.data.blocks import Block, Piece
 from dsvm.data.location import Location
 from dsvm.planner.machines import Machines
+from dsvm.runtime.mailbox import Mailbox
 from dsvm.runtime.tasks import Ready, Ref, Routine, Task, Timing
 from dsvm.threads import Team
 
@@ -17,6 +19,18 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Done: TypeAlias = Callable[[int, T], None]
 """Hears of each task's number and result as it arrives, one at a time."""
+Work: TypeAlias = Callable[["Executor", Mailbox], T]
+
+
+@dataclass(frozen=True)
+class Errand(Generic[T]):
+    """Work of many short steps. On a cluster it is one task, which other workers help: see `crew.py`."""
+
+    phase: str
+    work: Callable[[], Work[T]]  # asked for anew if that task is lost, so that it can go on from the last news
+    seconds: float  # roughly, on one thread
+    hear: Callable[[object], None] = lambda _: None  # of each piece of news
+    is_watched: bool = False  # somebody is waiting for those
 
 
 class Executor(ABC):
@@ -60,9 +74,25 @@ class Executor(ABC):
     def check_paths(self, locations: Sequence[Location]) -> None:
         """Refuse to go on unless every worker can see these."""
 
+    def delegate(self, errand: Errand[T]) -> T:
+        """Here, unless this is a cluster."""
+        return errand.work()(self, Mailbox())
+
+    @property
+    def idle_helpers(self) -> list[int]:
+        """The threads of each other worker that would take a task at once, in the order in which they would."""
+        return []
+
+    def derive(self, tasks: Sequence[Task[T]], spread: bool = False) -> list[Ref[T]]:
+        """Like `start`, for results that cost less to make again than to send."""
+        return self.start(tasks, spread)
+
     def share(self, value: T) -> Ref[T]:
         """Send once what many tasks need."""
-        return self.start([Task("gather", Ready(value).get)])[0]
+        return self.derive([Task("gather", Ready(value).get)])[0]
+
+    def add_constant(self, value: object) -> None:  # noqa: B027
+        """A hint that many tasks will hold this very object, which does not change."""
 
     def adopt(self, pieces: Sequence[Piece]) -> list[Ref[Block | Piece]]:
         """A source's pieces as tasks' arguments. The rows of a Dask collection are on the workers already."""

@@ -19,9 +19,9 @@ T = TypeVar("T")
 
 
 class LocalExecutor(Executor):
-    def __init__(self, threads: int) -> None:
-        super().__init__(Team(threads))
-        self._machines = Machines.local(threads, usable_cores(-1), local_memory())
+    def __init__(self, team: Team, machines: Machines | None = None) -> None:
+        super().__init__(team)
+        self._machines = machines or Machines.local(team.size, usable_cores(-1), local_memory())
 
     @property
     def machines(self) -> Machines:
@@ -36,16 +36,22 @@ class LocalExecutor(Executor):
         lock = threading.Lock()
 
         def run_one(i: int) -> T:
-            began = time.perf_counter()
-            result = tasks[i].call()
-            thread = threading.current_thread().name
-            self.timings.append(Timing(tasks[i].phase, batch, thread, time.perf_counter() - began, 0))
+            result = self._timed(tasks[i], batch)
             if done:
                 with lock:
                     done(i, result)
             return result
 
         return self.team.map(run_one, range(len(tasks)))
+
+    def _timed(self, task: Task[T], batch: int) -> T:
+        began = time.perf_counter()
+        result = task.call()
+        self.timings.append(Timing(task.phase, batch, self._worker_name(), time.perf_counter() - began, 0))
+        return result
+
+    def _worker_name(self) -> str:
+        return threading.current_thread().name
 
     def start(self, tasks: Sequence[Task[T]], spread: bool = False) -> list[Ref[T]]:
         return [Ready(result) for result in self.run(tasks)]
@@ -67,8 +73,7 @@ class NestedExecutor(LocalExecutor):
     """Inside another executor's task, with that task's threads, memory and deadline."""
 
     def __init__(self, task_bytes: float) -> None:
-        Executor.__init__(self, team())
-        self._machines = Machines(1, 1, task_bytes, task_bytes, is_local=True)
+        super().__init__(team(), Machines(1, 1, task_bytes, task_bytes, is_local=True))
 
     def set_deadline(self, deadline: float) -> None:
         """The team is not this executor's own."""

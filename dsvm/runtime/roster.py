@@ -20,6 +20,7 @@ class Member:
     last_seen: float  # on the scheduler's clock, so it is compared only with itself
     idle_seconds: float  # for which it has been silent, or paused with no task running
     is_paused: bool
+    is_busy: bool = False
 
     @property
     def trouble(self) -> str:
@@ -86,7 +87,7 @@ class Roster:
         is_paused = report["status"] == "paused"
         is_idle = is_silent or (is_paused and not is_busy)
         idle_seconds = before.idle_seconds + elapsed if before and is_idle else 0.0
-        return Member(report["nthreads"], report["memory_limit"], report["last_seen"], idle_seconds, is_paused)
+        return Member(report["nthreads"], report["memory_limit"], report["last_seen"], idle_seconds, is_paused, is_busy)
 
     def insist_on(self, address: str) -> None:
         """Raise if a worker that the fit cannot do without has been out for too long."""

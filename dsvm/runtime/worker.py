@@ -13,7 +13,8 @@ from typing import NamedTuple
 import distributed
 from dask.sizeof import sizeof
 
-from dsvm.runtime.tasks import Ready, Timing
+from dsvm.runtime.parcels import Input
+from dsvm.runtime.tasks import Timing
 from dsvm.threads import Team
 
 FORGOTTEN_SECONDS = 24 * 3600  # after its last task, a driver's account is dropped
@@ -28,6 +29,7 @@ class Order(NamedTuple):
     sent: float
     deadline: float
     is_gathered: bool
+    is_timed: bool = True  # a crew's members are not, since the lead times what each does
 
 
 class Reply(NamedTuple):
@@ -58,20 +60,27 @@ class _Unpacker(pickle.Unpickler):
         super().__init__(io.BytesIO(payload))
         self.inputs = inputs
 
-    def persistent_load(self, number: int) -> Ready[object]:
-        return Ready(self.inputs[number])
+    def persistent_load(self, number: int) -> Input[object]:
+        return Input(number, self.inputs[number])
+
+
+def account_of(driver: str, sent: float) -> _Account:
+    """The driver's clock read `sent` some time ago."""
+    now = time.monotonic()
+    with _lock:
+        if driver not in _accounts:
+            for name in [name for name, old in _accounts.items() if old.last_used < now - FORGOTTEN_SECONDS]:
+                del _accounts[name]
+        account = _accounts.setdefault(driver, _Account())
+        account.last_used = now
+        account.clock_offset = min(account.clock_offset, now - sent)
+    return account
 
 
 def _admit(order: Order, threads: int) -> tuple[_Account, Team]:
-    now = time.monotonic()
+    account = account_of(order.driver, order.sent)
+    team = Team(max(1, threads // order.sharers), order.deadline + account.clock_offset)
     with _lock:
-        if order.driver not in _accounts:
-            for driver in [name for name, old in _accounts.items() if old.last_used < now - FORGOTTEN_SECONDS]:
-                del _accounts[driver]
-        account = _accounts.setdefault(order.driver, _Account())
-        account.last_used = now
-        account.clock_offset = min(account.clock_offset, now - order.sent)
-        team = Team(max(1, threads // order.sharers), order.deadline + account.clock_offset)
         account.teams.add(team)
     return account, team
 
@@ -86,7 +95,8 @@ def perform(packed_order: bytes, phase: str, payload: bytes, inputs: Sequence[ob
         value = call()
     timing = Timing(phase, order.batch, worker.address, time.perf_counter() - began, sizeof(value))
     with _lock:
-        account.timings.append(timing)
+        if order.is_timed:
+            account.timings.append(timing)
         account.kernel_entries += team.entries
         if not order.is_gathered:
             return value

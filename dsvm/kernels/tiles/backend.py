@@ -11,11 +11,12 @@ from dsvm.kernels.rows import Precision, Rows, Weights
 from dsvm.kernels.simd import PROCESSOR
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.tiles.product import tile_product
+from dsvm.kernels.tiles.pruning import within_reach
 from dsvm.kernels.tiles.rounding import DotBound, RadialBound
 from dsvm.kernels.tiles.symmetric import Side, two_sided_product
 from dsvm.kernels.tiles.table import tile_table
 from dsvm.kernels.tiles.tile import POLYNOMIAL, RBF, SIGMOID, Coefficients
-from dsvm.planner.product import blas_is_faster, formula_fits_float32, symmetry_pays
+from dsvm.planner.product import CULLED_SLACK, LEAST_CULLED, blas_is_faster, formula_fits_float32, symmetry_pays
 
 KINDS = {"rbf": RBF, "poly": POLYNOMIAL, "sigmoid": SIGMOID}
 LARGEST_VALUE = 1e75  # of a polynomial kernel; the solver multiplies and squares such values
@@ -130,11 +131,18 @@ class TileBackend(Backend):
         if blas_is_faster(self.plan.storage, B.data.itemsize, min(len(targets), len(W.row) // columns), PROCESSOR):
             return BlasBackend(self.kernel, self.preparation, self.plan).product(A, targets, B, W, columns)
         slack = slack if self.plan.prunes else 0.0
+        culled = CULLED_SLACK * slack if len(W.row) > LEAST_CULLED else 0.0
+        if culled:
+            W = within_reach(A, targets, B, W, self._formula.gamma, culled)
+        if error is not None and B.data.dtype != np.float64:
+            error += slack
+        if not len(W.row):
+            return np.zeros((len(targets), columns))
         sources = Sources.of(B, W, columns)
         bound = self._bound(B, sources, error)
-        sums = tile_product(self._formula, A, targets, B, sources, slack, self.cycles_among(B))
+        sums = tile_product(self._formula, A, targets, B, sources, slack - culled, self.cycles_among(B))
         if bound and error is not None:
-            error += bound(A, targets, sums[:, -1]) + slack
+            error += bound(A, targets, sums[:, -1])
         return sums[:, :-1]
 
     def _add_one_sided(self, result: "_Result", at: np.ndarray, B: Rows, W: Weights) -> None:

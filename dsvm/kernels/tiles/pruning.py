@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsvm.jit import bare, step
-from dsvm.kernels.rows import Rows
+from dsvm.kernels.rows import Rows, Weights
 from dsvm.kernels.simd import full, lanes, lanes_of, larger, largest, load, smallest, store
 
 
@@ -50,6 +50,44 @@ def _fill(B: Rows, sources: np.ndarray, reach: np.ndarray, boxes: Boxes) -> None
         for k in range(B.width + 1):
             at, x = group // n * size + k * n + group % n, load(boxes.points, group * size + k * n)
             boxes.low[at], boxes.high[at] = smallest(x), largest(x)
+
+
+def within_reach(A: Rows, targets: np.ndarray, B: Rows, W: Weights, gamma: float, slack: float) -> Weights:
+    """Without the sources that are so far from the box of all the targets that their terms add up to less than `slack`."""
+    low = np.full(A.width, np.inf)
+    high = np.full(A.width, -np.inf)
+    _enclose(A, targets, low, high, np.zeros(A.width, np.int64))
+    squares = np.empty(len(W.row))
+    _squared_distances(B, W.row, low, high, squares)
+    reach = np.log(np.abs(W.value) * len(W.row) / slack + np.finfo(float).tiny) / gamma
+    return W.take((~(squares > reach)).nonzero()[0])
+
+
+@bare
+def _enclose(A: Rows, rows: np.ndarray, low: np.ndarray, high: np.ndarray, counts: np.ndarray) -> None:
+    for row in rows:
+        start = A.indptr[row]
+        for k in range(start, A.indptr[row + 1]):
+            feature = np.int64(A.indices[k]) if A.is_sparse else k - start
+            low[feature] = min(low[feature], A.data[k])
+            high[feature] = max(high[feature], A.data[k])
+            counts[feature] += 1
+    for feature in range(A.width):
+        if counts[feature] < len(rows):
+            low[feature] = min(low[feature], 0)
+            high[feature] = max(high[feature], 0)
+
+
+@bare
+def _squared_distances(B: Rows, rows: np.ndarray, low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
+    """From a box, and at least: the zeros of a sparse row are left out."""
+    for j in range(len(rows)):
+        start = B.indptr[rows[j]]
+        total = 0.0
+        for k in range(start, B.indptr[rows[j] + 1]):
+            feature = np.int64(B.indices[k]) if B.is_sparse else k - start
+            total += max(low[feature] - B.data[k], B.data[k] - high[feature], 0.0) ** 2
+        out[j] = total
 
 
 @step

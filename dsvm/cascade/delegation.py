@@ -1,0 +1,100 @@
+"""A solve whose rows fit on every worker runs there, as a crew's. The driver only hears how it goes."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from dsvm.cascade.checkpoint import Keeper, Snapshot
+from dsvm.cascade.state import Limits
+from dsvm.partitions.partitioned import Partitions
+from dsvm.planner.crew import COMMIT_SECONDS
+from dsvm.runtime.executor import Errand, Executor
+from dsvm.runtime.log import RunLog, Status
+from dsvm.runtime.mailbox import Mailbox
+
+T = TypeVar("T")
+
+
+class Setting(NamedTuple):
+    """The part of a solve's arguments that depends on where it runs."""
+
+    partitions: Partitions
+    limits: Limits
+    log: RunLog
+    checkpoint: Keeper | None
+    start: Snapshot
+
+
+class _Commits:
+    """Takes the place of a checkpoint on the lead."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self.mailbox = mailbox
+        self.written = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() > self.written + COMMIT_SECONDS
+
+    def write(self, snapshot: Snapshot) -> None:
+        self.mailbox.replace(snapshot)
+        self.written = time.monotonic()
+
+
+@dataclass(frozen=True)
+class _Work(Generic[T]):
+    """The setting's times count from when it was sent, since the machines' clocks need not agree."""
+
+    solve: Callable[[Setting], T]
+    setting: Setting
+    constants: Sequence[object]
+    is_watched: bool
+    has_checkpoint: bool
+
+    def __call__(self, crew: Executor, mailbox: Mailbox) -> tuple[T, RunLog]:
+        for constant in self.constants:
+            crew.add_constant(constant)
+        sent = time.time() - (time.monotonic() - mailbox.sent)
+        partitions, limits, log, _, start = self.setting
+        partitions = replace(partitions, executor=crew)
+        limits = replace(limits, deadline=sent + limits.deadline)
+        log = replace(log, began=sent + log.began, listener=mailbox.add if self.is_watched else None)
+        result = self.solve(Setting(partitions, limits, log, _Commits(mailbox), start))
+        if not self.has_checkpoint:
+            mailbox.discard(Snapshot)
+        return result, replace(log, listener=None)
+
+
+def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, constants: Sequence[object]) -> T:
+    """`solve(setting)`, which takes one thread roughly so many `seconds`, and whose tasks hold the `constants`.
+
+    If the lead is lost, another goes on from its last commit.
+    """
+    partitions, limits, log, checkpoint, start = setting
+
+    def work() -> _Work[T]:
+        now = time.time()
+        portable = Setting(
+            replace(partitions, executor=cast(Executor, None), copy=None),
+            replace(limits, deadline=limits.deadline - now),
+            RunLog(status=log.status, began=log.began - now, label=log.label),
+            None,
+            start,
+        )
+        return _Work(solve, portable, constants, log.listener is not None, checkpoint is not None)
+
+    def hear(news: object) -> None:
+        nonlocal start
+        if isinstance(news, Snapshot):
+            start = news
+            if checkpoint:
+                checkpoint.write(news)
+        elif isinstance(news, Status) and log.listener:
+            log.status = news
+            log.listener(news)
+
+    result, its_log = partitions.executor.delegate(Errand("solve", work, seconds, hear, log.listener is not None))
+    log.status = its_log.status
+    log.history += its_log.history
+    log.tree += its_log.tree
+    return result

@@ -1,0 +1,51 @@
+"""A crew: how many workers help one solve, and how they share a product."""
+
+import math
+from collections.abc import Sequence
+
+from dsvm.planner.product import ProductPlan
+from dsvm.planner.samples import CYCLES_PER_SECOND
+
+MEMBER_SECONDS = 0.03  # of work for each member, at which its task and its copy of the rows are repaid
+SOLVED_SHARE = 1 / 2  # of a problem's kernel matrix is computed, roughly
+LIGHT_PHASES = "gather", "survey", "foretell", "start"  # whose tasks take less time than sending their arrays would
+REQUEST_CYCLES = 8e5  # that the lead spends on one request to a helper, and on its answer
+PRUNED_SHARE = 0.1  # of a pruned product's entries are computed, roughly
+LEAST_SHARED = 3  # requests' worth of work, below which a product stays with the lead
+
+VISIT_SECONDS, WATCHED_VISIT_SECONDS = 0.5, 0.1  # between two calls for the news. Each opens a connection
+COMMIT_SECONDS = 1.0  # between two copies of β for the driver, which are what a lost lead falls back on
+LAST_NEWS_SECONDS = 10  # for which they are kept once the lead has ended
+WATCH_SECONDS = 0.2  # between a member's looks at its own worker
+JOINING_SECONDS = 0.01  # between a waiting helper's looks for its lead
+WAKING_SECONDS = 0.1  # after which a lead that waits for helpers looks at its deadline
+
+
+def solve_seconds(n_rows: float, entry_cycles: float) -> float:
+    """Very roughly, on one thread. A solve that takes longer than expected gets more helpers then."""
+    return SOLVED_SHARE * n_rows**2 * entry_cycles / CYCLES_PER_SECOND
+
+
+def crew_size(seconds: float, workers: int, solves: int) -> int:
+    """With its lead, if so many `solves` share the cluster."""
+    return max(min(int(seconds / MEMBER_SECONDS), math.ceil(workers / max(solves, 1))), 1)
+
+
+def product_shares(cycles: float, product: ProductPlan, own_threads: int, helpers: Sequence[int]) -> list[float]:
+    """Of a product: the lead's share, then one for each thread of the helpers that are worth asking.
+
+    Each further helper shortens the others' parts and costs the lead a request, which is taken off its own part.
+    """
+    if product.backend == "linear":  # its cost is far below that of its entries
+        return [1.0]
+    cycles *= PRUNED_SHARE if product.prunes else 1
+    count = 0
+    threads = own_threads
+    while count < len(helpers) and cycles / threads - cycles / (threads + helpers[count]) > REQUEST_CYCLES:
+        threads += helpers[count]
+        count += 1
+    if not count or cycles < LEAST_SHARED * REQUEST_CYCLES * own_threads:
+        return [1.0]
+    asking = count * REQUEST_CYCLES / cycles
+    own = max(own_threads * (1 + asking) / threads - asking, 0)
+    return [own, *[(1 - own) / (threads - own_threads)] * (threads - own_threads)]
