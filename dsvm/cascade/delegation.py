@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from dsvm.cascade.checkpoint import Keeper, Snapshot
@@ -65,6 +66,10 @@ class _Work(Generic[T]):
         return result, replace(log, listener=None)
 
 
+def _portable(partitions: Partitions) -> Partitions:
+    return replace(partitions, executor=cast(Executor, None), copy=None, home=None)
+
+
 def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, constants: Sequence[object]) -> T:
     """`solve(setting)`, which takes one thread roughly so many `seconds`, and whose tasks hold the `constants`.
 
@@ -75,7 +80,7 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
     def work() -> _Work[T]:
         now = time.time()
         portable = Setting(
-            replace(partitions, executor=cast(Executor, None), copy=None),
+            _portable(partitions),
             replace(limits, deadline=limits.deadline - now),
             RunLog(status=log.status, began=log.began - now, label=log.label),
             None,
@@ -98,3 +103,13 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
     log.history += its_log.history
     log.tree += its_log.tree
     return result
+
+
+def _apply(function: Callable[[Partitions], T], partitions: Partitions, crew: Executor, _: Mailbox) -> T:
+    return function(replace(partitions, executor=crew))
+
+
+def with_crew(phase: str, function: Callable[[Partitions], T], partitions: Partitions, seconds: float) -> T:
+    """`function(partitions)`, for work that reports nothing and is simply done again if it is lost."""
+    work = partial(_apply, function, _portable(partitions))
+    return partitions.executor.delegate(Errand(phase, lambda: work, seconds))

@@ -1,6 +1,7 @@
 """What the layers above see of the cascade: partition a data set once, then solve batches of problems on it."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ from dsvm.cascade import loop
 from dsvm.cascade.backends import Backends
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
-from dsvm.cascade.delegation import Setting, on_crew
+from dsvm.cascade.delegation import Setting, on_crew, with_crew
 from dsvm.cascade.pairs.driver import Calibration, Tiling
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.pairs.tasks import Job
@@ -23,6 +24,7 @@ from dsvm.cascade.solution import Solution
 from dsvm.cascade.start import NO_GUESS, Guess, RowValues
 from dsvm.cascade.state import Limits, State
 from dsvm.cascade.summary import KernelScale
+from dsvm.cascade.tabulation import Tables
 from dsvm.data.blocks import Block, Piece, Source
 from dsvm.data.location import Location
 from dsvm.data.study import NO_STUDY, Study
@@ -34,7 +36,8 @@ from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.reading import Input, read
 from dsvm.partitions.statistics import LARGEST_VALUE, Tally
 from dsvm.partitions.workspace import Workspace
-from dsvm.planner.crew import solve_seconds
+from dsvm.planner import tabulation
+from dsvm.planner.crew import parts_folds, product_seconds, side_by_side, solve_seconds
 from dsvm.planner.pairs import goes_by_pairs, plan_pairs
 from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
 from dsvm.planner.plan import Plan, ProblemFacts, plan_solve
@@ -100,6 +103,11 @@ def _cascade(
     return loop.solve(state, setting.start), state.plan, state.partitions.copy
 
 
+def _may_tabulate(limits: Limits, start: Snapshot) -> bool:
+    """There is no model until the table is whole, and it knows nothing of rows that have left."""
+    return limits.deadline == math.inf and start.guesses[0].earlier is None
+
+
 class Session:
     """The rows are counted when it opens. Most methods need a call of `partition` first."""
 
@@ -115,6 +123,7 @@ class Session:
         self._input = rows
         self._work = work
         self._backends = Backends(rows.statistics)
+        self._tables = Tables(work)
         self._sharers = 1
         self._plan: Plan | None = None  # of the first solve that reports, which is the model's own
         self._values: RowValues | None = None
@@ -195,20 +204,31 @@ class Session:
             start = Snapshot(guesses, ROUNDS)
         else:
             start = Snapshot([NO_GUESS] * len(problems), LEAVES)
-        batch = Batch(backend, problems, plan.sole_cache_bytes)
-        solve = partial(_cascade, batch, plan, self._backends.scale(backend))
+        scale = self._backends.scale(backend)
         setting = Setting(self._partitions, limits, self.log, checkpoint, start)
-        if self._cut.has_crew:
-            seconds = solve_seconds(self.statistics.n_rows, backend.entry_cycles) * batch.depth / len(batch.column)
-            solution, final_plan, _ = on_crew(solve, setting, seconds, [backend, *problems[0].folds, batch])
+        table = self._tables.get(self._partitions, backend, plan, self.log) if _may_tabulate(limits, start) else None
+        if table:
+            batch = Batch(table.backend, problems)
+            solve = partial(_cascade, batch, tabulation.plan_on_table(plan), scale)
+            solution, _, _ = self._solve_whole(solve, batch, setting._replace(partitions=table.partitions))
         else:
-            solution, final_plan, at_hand = solve(setting)
+            batch = Batch(backend, problems, plan.sole_cache_bytes)
+            solve = partial(_cascade, batch, plan, scale)
+            solution, last_plan, at_hand = (
+                self._solve_whole(solve, batch, setting) if self._cut.has_crew else solve(setting)
+            )
             self._partitions = self._partitions.with_copy(at_hand)
-        if self._plan is plan:
-            self._plan = final_plan
+            self._plan = last_plan if self._plan is plan else self._plan
         self._values = solution.values or self._values
         self.checkpoints.is_converged &= solution.certificate.converged
         return solution
+
+    def _solve_whole(self, solve: Callable[[Setting], Result], batch: Batch, setting: Setting) -> Result:
+        """On a cluster, as one task that other workers help."""
+        if self._executor.machines.is_local:
+            return solve(setting)
+        seconds = solve_seconds(self.statistics.n_rows, batch.backend.entry_cycles) * batch.depth / len(batch.column)
+        return on_crew(solve, setting, seconds, [batch.backend, *batch.problems[0].folds, batch])
 
     def evaluate(
         self, kernel: Kernel, problems: Sequence[Problem], W: Weights, columns: int, marks: Sequence[np.ndarray]
@@ -216,7 +236,11 @@ class Session:
         """K @ W on each set of marked rows, as the solve of the `problems` saw K. See `held_out_product`."""
         backend = self._backends.for_problems(kernel, problems, self._partitions)
         dtype = np.float32 if self._backends.facts(backend, problems).fits_float32 else np.float64
-        return held_out_product(self._partitions, backend, dtype, W, columns, marks)
+        product = partial(held_out_product, backend=backend, dtype=dtype, W=W, columns=columns, marks=marks)
+        if not self._cut.has_crew:
+            return product(self._partitions)
+        seconds = product_seconds(self.statistics.n_rows, len(W.row) / columns / len(marks), backend.entry_cycles)
+        return with_crew("predict", product, self._partitions, seconds)
 
     def multiplier(self, kernel: Kernel, slack: float) -> Callable[[Weights, int], np.ndarray]:
         """A function from W, by position, and its number of columns to K @ W on every row, in float64."""
@@ -267,7 +291,13 @@ class Session:
 
     def side_by_side(self, function: Callable[[Item], None], items: Sequence[Item], allowed: bool = True) -> None:
         """Call a function that solves on each item, several at once if that is `allowed`."""
+        if self._cut.has_crew:
+            self._executor.team.grow(side_by_side(self._executor.machines))
         (self._executor.team if allowed else Team()).map(function, items)
+
+    def parts_folds(self, n_chains: int) -> bool:
+        """Whether each fold of so many chains of candidates is best solved on its own."""
+        return self._cut.has_crew and parts_folds(n_chains, self._executor.machines)
 
     def run(self) -> Run:
         assert self._plan is not None, "a solve comes first"
@@ -290,7 +320,7 @@ class Session:
         return DataFacts(statistics.n_rows, statistics.nbytes, counts, backend.plan)
 
     def _plan_for(self, backend: Backend, problems: ProblemFacts) -> Plan:
-        machines = self._executor.machines.as_crew() if self._cut.has_crew else self._executor.machines
+        machines = self._executor.machines.as_crew(self._sharers) if self._cut.has_crew else self._executor.machines
         plan = plan_solve(self._facts(backend), machines, self._wishes, self._cut, problems, self._sharers)
         self._plan = self._plan or plan
         return plan

@@ -42,6 +42,10 @@ class Folds:
     def __len__(self) -> int:
         return len(self.train)
 
+    def alone(self, fold: int) -> Self:
+        own = slice(fold, fold + 1)
+        return dataclasses.replace(self, train=self.train[own], test=self.test[own], tallies=self.tallies[own])
+
     def problems(self, makers: Sequence[ProblemMaker]) -> Sequence[Problem]:
         """From one maker for each fold; fold by fold."""
         made = [make(tally, self.session.classes) for make, tally in zip(makers, self.tallies, strict=True)]

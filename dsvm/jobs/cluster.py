@@ -65,12 +65,12 @@ def open_cluster(settings: Cluster) -> Iterator[Connect]:
 def is_embedded_for(settings: Cluster, training_rows: "Source") -> bool:
     """Whether a job on these rows starts an embedded cluster."""
     from dsvm.runtime.local import LocalExecutor
-    from dsvm.threads import usable_cores
+    from dsvm.threads import Team, usable_cores
 
     if settings.is_named:
         return settings.is_embedded
     nbytes = MEASURING_BYTES * len(training_rows.pieces(MEASURING_BYTES))
-    machines = LocalExecutor(usable_cores()).machines
+    machines = LocalExecutor(Team(usable_cores())).machines
     return needs_cluster(training_rows.n_rows, training_rows.n_features, nbytes, machines)
 
 

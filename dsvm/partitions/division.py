@@ -1,7 +1,7 @@
 """Cut the input into partitions, by the route that the plan names."""
 
 import itertools
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from dsvm.partitions.partition import Held, Partition, Stored, hold
 from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.reading import Input
 from dsvm.partitions.shuffle import Shuffle
+from dsvm.partitions.statistics import DataStatistics
 from dsvm.partitions.workspace import Workspace
 from dsvm.planner.partitions import PartitionPlan
 from dsvm.runtime.executor import Executor
+from dsvm.runtime.local import LocalExecutor
 from dsvm.runtime.log import RunLog
 from dsvm.runtime.tasks import Ready, Ref, task
+from dsvm.threads import Team
 
 
 def divide(
@@ -23,8 +26,8 @@ def divide(
 ) -> Partitions:
     log.report("partitioning")
     if isinstance(rows.data, Block):
-        refs, sizes = _place(executor, rows.data, rows.statistics.sample, classes, plan)
-    elif plan.route == "chunks":
+        return _place(executor, rows.data, rows.statistics, classes, plan)
+    if plan.route == "chunks":
         refs, sizes = _in_place(executor, rows, classes, plan)
     elif plan.route == "shuffle in memory":
         refs, sizes = Shuffle(executor, rows, classes, plan).into_memory()
@@ -36,12 +39,17 @@ def divide(
 
 
 def _place(
-    executor: Executor, block: Block, sample: Block, classes: np.ndarray | None, plan: PartitionPlan
-) -> tuple[list[Ref[Partition]], list[int]]:
-    order = Sketch.learn(sample.X).order(block.X) if plan.is_ordered else np.arange(len(block))
-    cuts = list(itertools.pairwise(i * len(block) // plan.count for i in range(plan.count + 1)))
-    makers = [partial(Held.of, block, order[first:stop], classes, first) for first, stop in cuts]
-    return [*executor.place(makers)], [stop - first for first, stop in cuts]
+    executor: Executor, block: Block, statistics: DataStatistics, classes: np.ndarray | None, plan: PartitionPlan
+) -> Partitions:
+    order = Sketch.learn(statistics.sample.X).order(block.X) if plan.is_ordered else np.arange(len(block))
+    cuts = [i * len(block) // plan.count for i in range(plan.count + 1)]
+    here = [Ready(Held.of(block, order[first:stop], classes, first)) for first, stop in itertools.pairwise(cuts)]
+    sizes = [stop - first for first, stop in itertools.pairwise(cuts)]
+    home = Partitions(executor, here, np.array(cuts[:-1]), sizes, True, statistics.nbytes / statistics.n_rows)
+    if executor.machines.is_local:
+        return home
+    refs = executor.place([ref.get for ref in here])
+    return replace(home, refs=refs, home=replace(home, executor=LocalExecutor(Team())))
 
 
 def _hold(piece: Ref[Block | Piece], classes: np.ndarray | None, first: int) -> Held:

@@ -45,7 +45,9 @@ class Held:
 
     def __getstate__(self) -> dict[str, object]:
         """Only the partition's own rows travel."""
-        return {"X": self.X[self.order], "order": np.arange(len(self.order)), "labels": self.labels}
+        order = np.arange(len(self.order))
+        is_whole = self.X.shape[0] == len(order) and np.array_equal(self.order, order)
+        return {"X": self.X if is_whole else self.X[self.order], "order": order, "labels": self.labels}
 
     def __sizeof__(self) -> int:
         """Dask decides what to spill by this. The prepared rows are about as large again."""

@@ -51,6 +51,7 @@ class Partitions:
     stored_row_bytes: float
     positions: np.ndarray | None = None  # of a subset's rows; None for all of them
     copy: "Partitions | None" = None  # a subset in memory, which serves the requests that it can
+    home: "Partitions | None" = None  # the same in the driver's own memory, which serves those that take little work
 
     def __len__(self) -> int:
         return len(self.refs)
@@ -99,6 +100,9 @@ class Partitions:
 
     def raw_rows(self, positions: np.ndarray) -> Iterator[Block]:
         """The rows at some ascending positions as they came in, with class numbers for y, a few at a time."""
+        if self.home is not None:
+            yield from self.home.raw_rows(positions)
+            return
         if self.copy is not None and self.copy.holds(positions):
             yield from self.copy.raw_rows(positions)
             return
@@ -113,14 +117,17 @@ class Partitions:
 
     def labels(self) -> Block:
         """Every row's id, y and weight, in order of id."""
-        block = Block.join(self.executor.run([task("read", _labels, ref) for ref in self.refs]))
+        near = self.home or self
+        block = Block.join(near.executor.run([task("read", _labels, ref) for ref in near.refs]))
         return block.take(block.ids.argsort())
 
     def tallies(self, folds: Sequence[np.ndarray], classify: bool) -> list[Tally]:
         """Of each fold's training rows; the classes are numbers."""
-        found = self.executor.run([task("read", _tallies, ref, folds, classify) for ref in self.refs])
+        near = self.home or self
+        found = near.executor.run([task("read", _tallies, ref, folds, classify) for ref in near.refs])
         return [Tally.total(parts) for parts in zip(*found, strict=True)]
 
     def is_on_grid(self, backend: Backend) -> bool:
         """Whether every row can be packed as the sample suggested."""
-        return all(self.executor.run([task("read", _is_on_grid, ref, backend) for ref in self.refs]))
+        near = self.home if self.home and self.n_rows * self.stored_row_bytes < planner.SMALL_BYTES else self
+        return all(near.executor.run([task("read", _is_on_grid, ref, backend) for ref in near.refs]))

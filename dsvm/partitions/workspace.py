@@ -19,3 +19,10 @@ class Workspace:
 
     def folder(self) -> Location:
         return self.location or Location.of(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="dsvm-")))
+
+    def scratch(self, name: str) -> Location:
+        """An empty folder that lasts no longer than this run. What a killed run has left there is removed."""
+        folder = self.folder() / name
+        folder.remove()
+        self._stack.callback(folder.remove)
+        return folder

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from dsvm.planner.machines import Machines
 from dsvm.planner.product import ProductPlan
 from dsvm.planner.samples import CYCLES_PER_SECOND
 
@@ -12,6 +13,8 @@ LIGHT_PHASES = "gather", "survey", "foretell", "start"  # whose tasks take less 
 REQUEST_CYCLES = 8e5  # that the lead spends on one request to a helper, and on its answer
 PRUNED_SHARE = 0.1  # of a pruned product's entries are computed, roughly
 LEAST_SHARED = 3  # requests' worth of work, below which a product stays with the lead
+MOST_SIDE_BY_SIDE = 64  # solves, whose threads then keep the driver busy
+CHAINS_PER_THREAD = 1  # of candidates, from which they occupy a cluster by themselves
 
 VISIT_SECONDS, WATCHED_VISIT_SECONDS = 0.5, 0.1  # between two calls for the news. Each opens a connection
 COMMIT_SECONDS = 1.0  # between two copies of β for the driver, which are what a lost lead falls back on
@@ -23,7 +26,21 @@ WAKING_SECONDS = 0.1  # after which a lead that waits for helpers looks at its d
 
 def solve_seconds(n_rows: float, entry_cycles: float) -> float:
     """Very roughly, on one thread. A solve that takes longer than expected gets more helpers then."""
-    return SOLVED_SHARE * n_rows**2 * entry_cycles / CYCLES_PER_SECOND
+    return SOLVED_SHARE * product_seconds(n_rows, n_rows, entry_cycles)
+
+
+def product_seconds(n_targets: float, n_sources: float, entry_cycles: float) -> float:
+    return n_targets * n_sources * entry_cycles / CYCLES_PER_SECOND
+
+
+def side_by_side(machines: Machines) -> int:
+    """Solves at once. A driver's thread waits for each."""
+    return min(machines.threads, MOST_SIDE_BY_SIDE)
+
+
+def parts_folds(n_chains: int, machines: Machines) -> bool:
+    """Folds that are solved together share some entries, but whole problems keep more workers busy than parts do."""
+    return machines.workers > 1 and n_chains < CHAINS_PER_THREAD * machines.threads
 
 
 def crew_size(seconds: float, workers: int, solves: int) -> int:

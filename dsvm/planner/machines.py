@@ -1,5 +1,6 @@
 """What the machines offer, and how long to wait for them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ SCATTERED_BYTES = 128e6  # that are on their way from the driver at once, and so
 SIDE_BY_SIDE = 4  # solves that may feed a cluster at once; more only contend for the driver
 POLL_SECONDS = 0.5  # between two looks at the workers. Each is a round trip to the scheduler
 IDLE_SECONDS = 10  # twenty heartbeats. A worker that is silent or paused for so long gets no more of our tasks
+TTL_SHARE = 1 / 30  # of Dask's `worker-ttl`, if that is more: whoever raises it expects slow workers
 HEARTBEAT_SECONDS_PER_WORKER = 0.05  # on top of that, since Dask spaces heartbeats out on large clusters
 STALL_SECONDS = 25  # with only such workers left. A restart takes less, and a full worker will not empty itself
 LATE_STALL_SECONDS = 5  # the same once `max_time` has passed, also with no workers at all
@@ -41,8 +43,11 @@ class Machines:
         """Any task may name any row, and nothing has to be sent."""
         return self.workers == 1 or self.is_crew
 
-    def as_crew(self) -> "Machines":
-        return replace(self, held_bytes=self.least_bytes, is_crew=True)
+    def as_crew(self, sharers: int = 1) -> "Machines":
+        """What one of so many crews gets."""
+        workers = math.ceil(self.workers / sharers)
+        threads = math.ceil(self.threads / sharers)
+        return replace(self, workers=workers, threads=threads, held_bytes=self.least_bytes, is_crew=True)
 
     @classmethod
     def local(cls, threads: int, cores: int, memory: float) -> "Machines":

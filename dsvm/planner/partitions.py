@@ -198,7 +198,7 @@ def _cut(facts: DataFacts, machines: Machines, wishes: Wishes) -> PartitionPlan:
         count = 1
     else:
         count = leaves(facts.largest_problem, facts.product.entry_cycles, machines.threads)
-        count = max(count, _for_balance(facts.largest_problem, machines))
+        count = max(count, _for_balance(facts.largest_problem // wishes.copies, machines))
     count = min(max(count, math.ceil(facts.n_rows / most_rows)), facts.n_rows)
 
     fits = facts.n_rows * facts.held_row_bytes < machines.held_bytes

@@ -28,7 +28,8 @@ class Member:
 
 
 class Roster:
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, deadline: float, worker_ttl: float = 0) -> None:
+        self._idle_seconds = max(planner.IDLE_SECONDS, planner.TTL_SHARE * worker_ttl)
         self.deadline = deadline
         self.working: dict[str, Member] = {}
         self.updated = -math.inf
@@ -56,7 +57,7 @@ class Roster:
         is_first = self.updated == -math.inf
         self.updated = now
         members = {address: self._member(address, report, elapsed) for address, report in reports.items()}
-        limit = planner.IDLE_SECONDS + planner.HEARTBEAT_SECONDS_PER_WORKER * len(members)
+        limit = self._idle_seconds + planner.HEARTBEAT_SECONDS_PER_WORKER * len(members)
         working = {address: member for address, member in members.items() if member.idle_seconds < limit}
         for address in self.working.keys() & members.keys() - working.keys():
             logger.warning("worker %s %s", address, members[address].trouble)
@@ -92,7 +93,7 @@ class Roster:
     def insist_on(self, address: str) -> None:
         """Raise if a worker that the fit cannot do without has been out for too long."""
         member = self._members[address]
-        if member.idle_seconds > planner.IDLE_SECONDS + self._patience():
+        if member.idle_seconds > self._idle_seconds + self._patience():
             raise RunError(f"the fit cannot go on without worker {address}, which {member.trouble}")
 
     def _patience(self) -> float:

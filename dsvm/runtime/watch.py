@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar, cast
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
 from tornado.platform.asyncio import BaseAsyncIOLoop
 
@@ -41,7 +43,7 @@ class Watch:
     def __init__(self, client: Client, team: Team, deadline: float) -> None:
         self.client = client
         self.team = team
-        self.roster = Roster(deadline)
+        self.roster = Roster(deadline, parse_timedelta(dask.config.get("distributed.scheduler.worker-ttl") or 0))
         self._lock = threading.Lock()
 
     def send(self, request: Callable[[], Awaitable[T]]) -> "concurrent.futures.Future[T]":

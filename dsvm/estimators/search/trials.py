@@ -1,5 +1,6 @@
 """Cross-validate candidates on one partitioning, each starting from its neighbour's solution."""
 
+import itertools
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -38,6 +39,15 @@ class Trial(NamedTuple):
     score_seconds: float = 0.0
     error: str = ""
 
+    @classmethod
+    def join(cls, parts: Sequence["Trial"]) -> "Trial":
+        """Of the same candidate on several sets of folds."""
+        scores = np.concatenate([part.scores for part in parts])
+        errors = [part.error for part in parts if part.error]
+        if errors:
+            return cls(np.full(len(scores), np.nan), error=errors[0])
+        return cls(scores, sum(part.fit_seconds for part in parts), sum(part.score_seconds for part in parts))
+
 
 class _Solved(NamedTuple):
     solution: Solved
@@ -56,23 +66,29 @@ class CrossValidation:
     _last: _Solved | None = None
 
     def try_all(self, candidates: Sequence[Parameters]) -> list[Trial]:
-        """Chains of candidates that share a kernel run side by side."""
+        """Chains of candidates that share a kernel run side by side, and on a large cluster so do their folds."""
         session = self.folds.session
         groups = chains(candidates)
+        allowed = self.estimator.max_time is None  # an executor has only one deadline
+        parts = [self.folds]
+        if allowed and self.estimator.max_iter < 0 and session.parts_folds(len(groups)):
+            parts = [self.folds.alone(fold) for fold in range(len(self.folds))]
         count = session.log.counting("search", len(candidates))
-        trials: dict[int, Trial] = {}
+        trials: list[dict[int, Trial]] = [{} for _ in candidates]
         lock = threading.Lock()
 
-        def try_chain(chain: list[int]) -> None:
-            own = replace(self, folds=replace(self.folds, session=session.quiet(len(groups))))
+        def try_chain(job: tuple[list[int], int]) -> None:
+            chain, part = job
+            own = replace(self, folds=replace(parts[part], session=session.quiet(len(groups) * len(parts))))
             for i in chain:
-                trials[i] = own._try(candidates[i])
+                trial = own._try(candidates[i])
                 with lock:
-                    count(i, None)
+                    trials[i][part] = trial
+                    if len(trials[i]) == len(parts):
+                        count(i, None)
 
-        allowed = self.estimator.max_time is None  # an executor has only one deadline
-        session.side_by_side(try_chain, groups, allowed)
-        return [trials[i] for i in range(len(candidates))]
+        session.side_by_side(try_chain, list(itertools.product(groups, range(len(parts)))), allowed)
+        return [Trial.join([own[part] for part in range(len(parts))]) for own in trials]
 
     def _try(self, candidate: Parameters) -> Trial:
         try:

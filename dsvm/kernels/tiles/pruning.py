@@ -53,7 +53,7 @@ def _fill(B: Rows, sources: np.ndarray, reach: np.ndarray, boxes: Boxes) -> None
 
 
 def within_reach(A: Rows, targets: np.ndarray, B: Rows, W: Weights, gamma: float, slack: float) -> Weights:
-    """Without the sources that are so far from the box of all the targets that their terms add up to less than `slack`."""
+    """Without the sources that are far from the box of all the targets. Their terms add up to less than `slack`."""
     low = np.full(A.width, np.inf)
     high = np.full(A.width, -np.inf)
     _enclose(A, targets, low, high, np.zeros(A.width, np.int64))
