@@ -11,7 +11,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_
 def local_client(n_workers=2, threads_per_worker=1, memory_limit="2GB", **options):
     with mock.patch.dict(os.environ):  # LocalCluster limits the threads of this process too
         cluster = LocalCluster(
-            n_workers=n_workers, threads_per_worker=threads_per_worker, memory_limit=memory_limit, **LOOPBACK, **options
+            n_workers=n_workers, threads_per_worker=threads_per_worker, memory_limit=memory_limit, **LOOPBACK | options
         )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -55,6 +55,7 @@ class Certifier:
     steers_in_float32: bool
     has_close_bound: bool  # the error bound also hints at the error itself
     reports_objective: bool  # nobody sees a fold's
+    prunes: bool = False  # a gradient has only a few terms that matter, so their errors hardly cancel
 
     def __post_init__(self) -> None:
         self._last: Step | None = None
@@ -117,7 +118,8 @@ class Certifier:
     def _is_spoilt(self, summary: Summary, tolerance: float) -> bool:
         if not self.has_close_bound:
             return False
-        return planner.is_spoilt(summary.gap, tolerance, summary.gradient_error, summary.n_support)
+        n_terms = 1 if self.prunes else summary.n_support
+        return planner.is_spoilt(summary.gap, tolerance, summary.gradient_error, n_terms)
 
     def _needs_support(self, summaries: Sequence[Summary]) -> bool:
         if not self.reports_objective or not any(summary.objective_error for summary in summaries):

@@ -52,7 +52,7 @@ class Gradient:
 
     def recheck(self, floors: dict[int, np.ndarray], with_support: bool, tol: float) -> None:
         """Compute the doubtful rows from β alone, in float64."""
-        tasks = [task("survey", sweep.mark_doubtful, site, floors, with_support) for site in self.sites(floors)]
+        tasks = [task("mark", sweep.mark_doubtful, site, floors, with_support) for site in self.sites(floors)]
         self._states = self.executor.start(tasks)
         self._summaries = {}
         W = change_between([EMPTY] * len(self.support), self.support)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.cascade import nodes
+from dsvm.cascade.cuts import leaves_around_violators
 from dsvm.cascade.feedback import cut_leaves, step_sizes
 from dsvm.cascade.gradient import Gradient
 from dsvm.cascade.nodes import Allowance, Improved
@@ -14,8 +15,9 @@ from dsvm.cascade.products import product
 from dsvm.cascade.shared_root import improve_with_help
 from dsvm.cascade.state import State
 from dsvm.cascade.support import positions_of
+from dsvm.kernels.matrices import Matrix
 from dsvm.kernels.rows import Weights
-from dsvm.partitions.shared_rows import SharedRows
+from dsvm.partitions.shared_rows import SharedRows, assemble
 from dsvm.planner import cascade as planner
 from dsvm.planner.crew import solve_seconds
 from dsvm.runtime.executor import Errand
@@ -38,6 +40,10 @@ def solve_rounds(state: State, gradient: Gradient, goals: dict[int, float], at_o
     reach = {q: summaries[q].extremes + planner.near(summaries[q].gap, goal) for q, goal in goals.items()}
     state.active = gradient.movable(reach, most)
     rows = partitions.fetch(positions_of(state.active.values()), gradient.batch.backend, state.dtype)
+
+    machines = state.plan.machines
+    if machines.is_crew and any(v.size > state.plan.root_rows for v in state.active.values()):
+        rows = rows.copied(len(rows.positions) // machines.threads + 1)  # so that a product has a task for each thread
 
     def goal(q: int, size: int) -> float:
         if at_once:
@@ -86,10 +92,12 @@ class Rounds:
         self.gap = kkt_gap(self.v.extremes())
         free = NONE
         spent = -1
+        X = self._coordinates()
         while self.gap >= self.goal and spent < self.steps:
             spent = self.steps
-            yield from self._feedback()
-            if self.gap >= self.goal:
+            enough = self.goal if X is None else max(self.goal, planner.ROOTLESS_REDUCTION * self.gap)
+            yield from self._feedback(X)
+            if self.gap >= enough:
                 free = yield from self._root(free)
 
     def _root_alone(self) -> Routine[None]:
@@ -98,21 +106,33 @@ class Rounds:
             improved = yield from self._solve_root(np.arange(self.v.size), allowance)
             self._commit(improved.beta, improved.gradient)
 
-    def _feedback(self) -> Routine[None]:
+    def _coordinates(self) -> Matrix | None:
+        """Of each variable's row, if the kernel's reach is short and they are in this process's memory."""
+        plan = self.state.plan
+        if not (plan.data.product.prunes and self.state.partitions.is_held):
+            return None
+        if not (plan.machines.is_local or plan.machines.is_crew):
+            return None
+        return assemble(self.rows.select(self.v.key >> 1)).matrix()
+
+    def _feedback(self, X: Matrix | None) -> Routine[None]:
         v = self.v
         count = planner.feedback_leaves(v.size, self.state.plan.node_rows, self.state.plan.machines.threads)
-        allowance = self._allowance(self._step_goal(), count)
+        if X is None:
+            leaves = cut_leaves(v, count, self.gap, seed=self.steps)
+        else:
+            leaves = leaves_around_violators(v, X, self.state.batch.backend.kernel.gamma, count, self.gap, self.steps)
+        allowance = self._allowance(self._step_goal(), len(leaves))
         if not allowance:
             return
-        leaves = cut_leaves(v, count, self.gap, seed=self.steps)
         results = yield from self._solve("feedback", leaves, allowance)
 
-        columns = min(count, planner.MOST_STEP_SIZES)
-        column = np.empty(v.size, np.int64)
-        proposal = np.empty(v.size)
+        columns = min(len(leaves), planner.MOST_STEP_SIZES)
+        column = np.zeros(v.size, np.int64)
+        proposal = v.beta.copy()
         for i, (where, improved) in enumerate(zip(leaves, results, strict=True)):
             proposal[where] = improved.beta
-            column[where] = i * columns // count
+            column[where] = i * columns // len(leaves)
         change = proposal - v.beta
         effects = yield from self._effects(change, column, columns, allowance.tol)
 

@@ -126,6 +126,7 @@ class State:
             steers_in_float32=self.dtype == np.float32,
             has_close_bound=self.batch.backend.has_close_bound,
             reports_objective=self.batch.problems[0].fold is None,
+            prunes=self.batch.backend.plan.prunes,
         )
 
     def n_support(self) -> int:

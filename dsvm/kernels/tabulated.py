@@ -8,7 +8,8 @@ from scipy import sparse
 
 from dsvm.errors import RunError
 from dsvm.kernels.backend import Backend
-from dsvm.kernels.rows import Matrix, Precision, Rows, Weights
+from dsvm.kernels.matrices import Matrix
+from dsvm.kernels.rows import Precision, Rows, Weights
 from dsvm.kernels.simd import padded
 from dsvm.planner.tabulation import READ_BYTES
 from dsvm.threads import scratch, single_threaded_blas, team

@@ -42,10 +42,10 @@ def patience(n_rows: int) -> float:
     return PATIENT_STEPS + PATIENT_STEPS_PER_ROW * n_rows
 
 
-def is_spoilt(gap: float, tol: float, error_bound: float, n_support: float) -> bool:
+def is_spoilt(gap: float, tol: float, error_bound: float, n_terms: float) -> bool:
     """Whether the next rounds would polish digits that rounding has probably spoilt.
 
     A bound adds up the worst case of every term, while the errors themselves partly cancel.
     """
-    likely_error = error_bound / max(PESSIMISM, math.sqrt(n_support))
+    likely_error = error_bound / max(PESSIMISM, math.sqrt(n_terms))
     return max(POLISHED_REDUCTION * gap, POLISHED_TOLERANCES * tol) < likely_error

@@ -9,7 +9,7 @@ from dsvm.planner.samples import CYCLES_PER_SECOND
 
 MEMBER_SECONDS = 0.03  # of work for each member, at which its task and its copy of the rows are repaid
 SOLVED_SHARE = 1 / 2  # of a problem's kernel matrix is computed, roughly
-LIGHT_PHASES = "gather", "survey", "foretell", "start"  # whose tasks take less time than sending their arrays would
+LIGHT_PHASES = "gather", "survey", "mark", "foretell", "start"  # whose tasks take less time than sending them would
 REQUEST_CYCLES = 8e5  # that the lead spends on one request to a helper, and on its answer
 PRUNED_SHARE = 0.1  # of a pruned product's entries are computed, roughly
 LEAST_SHARED = 3  # requests' worth of work, below which a product stays with the lead

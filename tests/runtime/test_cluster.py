@@ -25,6 +25,7 @@ def summing():
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])
 def test_results_are_made_again_from_placed_values(harm, monkeypatch):
     monkeypatch.setattr("dsvm.planner.machines.IDLE_SECONDS", 3)
+    monkeypatch.setattr("dsvm.planner.machines.TTL_SHARE", 0)
     made = []
     with local_client() as client, open_executor(client) as executor:
         placed = executor.place([lambda i=i: made.append(i) or np.full(3, i) for i in (1, 2)])
