@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., object])
 njit: Any = numba.njit  # its stubs leave out the options used here
+# As arguments between compiled functions. For each of Python's own constants, numba would compile the callee anew.
+ZERO, FALSE, TRUE = cast(tuple[int, bool, bool], (np.int64(0), np.False_, np.True_))
 PACKAGE = Path(__file__).parent
 
 

@@ -185,10 +185,11 @@ class Session:
         machines = self._executor.machines
         backend = self._backends.for_problems(kernel, problems[:1], self._partitions)
         whole = self._plan_for(backend, ProblemFacts(fits_float32=False, has_bounds=False))
-        plan = plan_pairs(self.statistics.tally.counts.tolist(), self._partitions.stored_row_bytes, machines)
+        counts = self.statistics.tally.counts.tolist()
+        plan = plan_pairs(counts, len(problems.sides), self._partitions.stored_row_bytes, backend.plan, machines)
         open_cascade = partial(_nested, self._backends, kernel, machines.task_bytes, whole.node_cache_bytes)
-        job = Job(problems, backend, self._backends.scale(backend), plan.small_rows, open_cascade, held_out)
-        return Tiling(job, plan.firsts, self._partitions, limits, self.log)
+        job = Job(problems, backend, self._backends.scale(backend), plan, open_cascade, held_out)
+        return Tiling(job, self._partitions, limits, self.log)
 
     def solve_together(
         self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from dsvm.jit import bare
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.rows import Precision, Rows, Weights
-from dsvm.kernels.simd import lanes, lanes_of
+from dsvm.kernels.simd import lanes, lanes_of, spread_pitch
 from dsvm.kernels.sources import Sources
 from dsvm.kernels.stored import add_rows, turn
 from dsvm.planner.product import LARGEST_CACHE, MOVE_CYCLES
@@ -26,11 +26,10 @@ class Cache:
         self.backend = backend
         self.A = A
         self.ids, self._rows, self._index = np.unique(A.ids, return_index=True, return_inverse=True)
-        n = lanes_of(A.data.dtype)
-        vectors = len(self.ids) // n + 2 | 1  # one to spare, and odd so that rows spread over cache lines
+        pitch = spread_pitch(len(self.ids), A.data.dtype)
         stored = np.dtype(dtype or A.data.dtype)
-        room = int(min(nbytes, LARGEST_CACHE) / (vectors * n * stored.itemsize))
-        self.K = np.zeros((min(len(self.ids), room), vectors * n), stored)  # untouched pages cost nothing
+        room = int(min(nbytes, LARGEST_CACHE) / (pitch * stored.itemsize))
+        self.K = np.zeros((min(len(self.ids), room), pitch), stored)  # untouched pages cost nothing
         self.used = 0
         self._place = np.arange(len(self.ids))
 

@@ -49,6 +49,11 @@ def padded(count: int, dtype: DTypeLike) -> int:
     return -(-count // lanes_of(dtype)) * lanes_of(dtype)
 
 
+def spread_pitch(count: int, dtype: DTypeLike) -> int:
+    """For rows of so many values: with a vector to spare, and an odd number of them, to spread over cache lines."""
+    return (count // lanes_of(dtype) + 2 | 1) * lanes_of(dtype)
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth

@@ -33,12 +33,17 @@ def fit(model, *data, **options):
     return model
 
 
-@pytest.fixture(autouse=True, params=[2048, 100], ids=["compiled", "cascades"])
-def small_rows(request, monkeypatch):
+@pytest.fixture(autouse=True, params=["gram", "on demand", "cascades"])
+def route(request, monkeypatch):
+    """Of the larger pairs. On the last, they are either too large to try, or their working sets outgrow the room."""
     monkeypatch.setattr("dsvm.planner.pairs.MANY_PROBLEMS", 20)
-    monkeypatch.setattr("dsvm.planner.pairs.SMALL_PAIR_ROWS", request.param)
+    monkeypatch.setattr("dsvm.planner.pairs.CHEAP_GRAM_ROWS", 2000 if request.param == "gram" else 40)
+    if request.param == "cascades":
+        monkeypatch.setattr("dsvm.planner.pairs.GRAM_ROWS", 90)
+        monkeypatch.setattr("dsvm.planner.pairs.ON_DEMAND_ROWS", 400)
 
 
+@pytest.mark.parametrize("route", ["gram"], indirect=True)
 def test_pairs_are_in_libsvm_order():
     problems = ClassPairs([[Side(1.0, 1.0)] * 7] * 2, None, [np.zeros(1, np.uint8)] * 2)
     assert [problems[q] for q in range(42)] == list(problems)
@@ -87,6 +92,7 @@ def test_probabilities_are_those_of_one_cascade(kind, monkeypatch):
     np.testing.assert_allclose(by_pairs, kind.fit(X, y).predict_proba(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("route", ["gram"], indirect=True)
 def test_narrow_indices_change_nothing(tmp_path, monkeypatch):
     X, y = blobs(200, 6, classes=40)
     expected = dsvm.SVC(**EXACT).fit(X, y)
@@ -150,7 +156,7 @@ def test_the_pairs_spread_over_a_cluster(client):
     np.testing.assert_allclose(ours.predict_proba(X), dsvm.SVC(**options).fit(X, y).predict_proba(X), atol=1e-3)
 
 
-@pytest.mark.parametrize("small_rows", [2048], indirect=True)
+@pytest.mark.parametrize("route", ["gram"], indirect=True)
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
 def test_prediction_by_a_table_of_kernel_values(kernel, monkeypatch):
     X, y = blobs(240, 40, classes=40)

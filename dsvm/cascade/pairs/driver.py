@@ -42,16 +42,16 @@ class Calibration(NamedTuple):
 
 
 class Tiling:
-    """One job's tiles. `firsts` are the classes at which the groups begin."""
+    """One job's tiles."""
 
-    def __init__(self, job: Job, firsts: Sequence[int], partitions: Partitions, limits: Limits, log: RunLog) -> None:
+    def __init__(self, job: Job, partitions: Partitions, limits: Limits, log: RunLog) -> None:
         self.job = job
         self.limits = limits
         self.log = log
         self.executor = partitions.executor
         self._shared = self.executor.share(job)
         self._is_out_of_time = False
-        classes = [range(first, stop) for first, stop in pairwise([*firsts, job.problems.n_classes])]
+        classes = [range(first, stop) for first, stop in pairwise([*job.plan.firsts, job.problems.n_classes])]
         groups = gather(self.executor, partitions.refs, classes)
         meetings = [(a, b) for a, b in combinations_with_replacement(range(len(classes)), 2) if a < b or classes[a][1:]]
         self._tiles = [TileClasses(classes[a], classes[b]) for a, b in meetings]

@@ -10,7 +10,8 @@ import numpy as np
 from dsvm.data.blocks import Block
 from dsvm.jit import bare
 from dsvm.kernels.backend import Backend
-from dsvm.kernels.simd import lanes_of
+from dsvm.kernels.rows import Rows
+from dsvm.kernels.simd import spread_pitch
 from dsvm.kernels.stored import turn
 from dsvm.partitions.partition import Partition
 from dsvm.planner.pairs import DIAGONAL_ROWS
@@ -105,16 +106,15 @@ class Tile:
     def slots(self, pair: int) -> slice:
         return slice(self.starts[pair], self.starts[pair + 1])
 
-    def gram(self, backend: Backend) -> np.ndarray:
+    def prepared(self, backend: Backend) -> Rows:
+        return backend.prepare(self.rows.X, np.arange(len(self.y)), self.rows.ids, np.float64)
+
+    def gram(self, backend: Backend, A: Rows) -> np.ndarray:
         """The float64 entries that its pairs need; the others are left as they were. Valid until the next call."""
         n = len(self.y)
         split = self._split
         everything = np.arange(n)
-        A = backend.prepare(self.rows.X, everything, self.rows.ids, np.float64)
-        lanes = lanes_of(np.float64)
-        pitch = (
-            n // lanes + 2 | 1
-        ) * lanes  # a vector to spare for `fill`, and odd so that rows spread over cache lines
+        pitch = spread_pitch(n, np.float64)
         K = scratch("tile gram", n * pitch, np.float64)[: n * pitch].reshape(n, pitch)
         if split == n:
             backend.fill(K, 0, A, everything, A, everything)

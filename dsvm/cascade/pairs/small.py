@@ -1,4 +1,4 @@
-"""Solve and certify many small problems on one Gram matrix, in float64 and without returning to Python.
+"""Solve and certify many small problems in float64 and without returning to Python.
 
 Each runs SMO on a working set that the worst violators join. After every run the gradient is computed afresh from β, so
 the last one is the certificate. A problem that this does not settle is left `UNFINISHED`.
@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dsvm.cascade import summary
+from dsvm.cascade.pairs.lines import Lines, provide
 from dsvm.cascade.pairs.outcome import SOLVED
 from dsvm.cascade.start import ROUNDING
 from dsvm.cascade.summary import BOUNDED, FREE, FREE_GRADIENT, MASS, NORM, OBJECTIVE, SLACK, SQUARES, SUM, TOTALS
-from dsvm.jit import bare, step
+from dsvm.jit import ZERO, bare, step
 from dsvm.kernels.simd import lanes, padded
 from dsvm.planner import certification
 from dsvm.planner.certification import FEASIBLE
@@ -30,9 +31,9 @@ _intercept = step(summary.intercept)
 
 
 class Problems(NamedTuple):
-    """Laid end to end. Each stands on two runs of neighbouring rows of K."""
+    """Laid end to end. Each stands on two runs of neighbouring columns of its lines."""
 
-    v: Variables  # whose `key` is the row of K, and whose β is a guess
+    v: Variables  # named as `Lines` says, whose β is a guess
     cuts: np.ndarray  # where each run begins in `v`
     sums: np.ndarray  # [problem, group]
 
@@ -59,14 +60,14 @@ class Room(NamedTuple):
     totals: np.ndarray
 
     @classmethod
-    def for_rows(cls, n: int) -> "Room":
-        stride = padded(n, np.float64)
+    def for_rows(cls, n: int, most_members: int) -> "Room":
+        stride = padded(most_members, np.float64)
         return cls(
-            gram=scratch("pair gram", n * stride, np.float64),
-            members=np.empty(n, np.int64),
+            gram=scratch("pair gram", most_members * stride, np.float64),
+            members=np.empty(most_members, np.int64),
             is_member=np.empty(n, bool),
             is_chosen=np.empty(n, bool),
-            beta=np.empty(n),
+            beta=np.empty(most_members),
             smo=scratch("smo", WORK_ROWS * stride, np.float64),
             violations=np.empty((2, n)),
             counts=np.empty(BUCKETS, np.int64),
@@ -77,7 +78,7 @@ class Room(NamedTuple):
 
 @bare
 def solve_small(
-    K: np.ndarray,
+    lines: Lines,
     problems: Problems,
     chosen: np.ndarray,
     goal: Goal,
@@ -91,7 +92,12 @@ def solve_small(
         v = _part(problems.v, first, problems.cuts[2 * q + 2])
         _make_feasible(v, problems.sums[q])
         outcome = outcomes[q]
-        outcome["steps"] = _solve(K, v, problems.cuts[2 * q + 1] - first, goal, room)
+        n_support = 0
+        for beta in v.beta:
+            n_support += beta != 0
+        if n_support > len(room.members):
+            continue
+        outcome["steps"] = _solve(lines, v, problems.cuts[2 * q + 1] - first, goal, room)
         _judge(v, problems.sums[q], goal, room, outcome, levels[q])
 
 
@@ -128,30 +134,35 @@ def _make_feasible(v: Variables, sums: np.ndarray) -> None:
 
 
 @step
-def _solve(K: np.ndarray, v: Variables, split: int, goal: Goal, room: Room) -> int:
+def _solve(lines: Lines, v: Variables, split: int, goal: Goal, room: Room) -> int:
     """Returns the steps. `room` is left with the extremes of a fresh gradient."""
     n = len(v.beta)
-    pitch = -(-n // lanes(room.gram)) * lanes(room.gram)
+    pitch = -(-min(n, len(room.members)) // lanes(room.gram)) * lanes(room.gram)
+    is_whole = n <= min(WHOLE_ROWS, len(room.members))
     for i in range(n):
         room.is_member[i] = False
-        room.is_chosen[i] = v.beta[i] != 0 or (n <= WHOLE_ROWS and v.low[i] < v.high[i])
-    size = 0
+        room.is_chosen[i] = v.beta[i] != 0 or (is_whole and v.low[i] < v.high[i])
+    size = _admit(lines, v, ZERO, pitch, room)
     steps = 0
     while True:
-        terms = _refresh_gradient(K, v, split) * goal.diagonal
+        terms = _refresh_gradient(lines, v, room.members[:size], split) * goal.diagonal
         find_extremes(v.gradient, v.beta, v.low, v.high, v.group, room.beta[:0], room.extremes)
         gap = _gap(room.extremes)
         tolerance = _tolerance(goal.tol, terms) if terms else goal.tol
         if not gap > tolerance or steps >= goal.steps:
             return steps
-        if n > WHOLE_ROWS:
+        aim = MARGIN * tolerance
+        if not is_whole:
             find_violations(v.gradient, v.beta, v.low, v.high, v.group, room.extremes, room.violations)
+            wanted = size
             for side in range(2):
-                choose_worst(room.violations[side, :n], max(FIRST_MEMBERS, size // 2), room.counts, room.is_chosen)
-        former_size = size
-        size = _admit(K, v, size, pitch, room)
-        is_growing = n > WHOLE_ROWS and size > former_size
-        aim = max(MARGIN * tolerance, GROWING_REDUCTION * gap if is_growing else 0.0)
+                violations = room.violations[side, :n]
+                wanted += choose_worst(violations, max(FIRST_MEMBERS, size // 2), room.counts, room.is_chosen)
+            if wanted > len(room.members):
+                return steps
+            if wanted > size:
+                size = _admit(lines, v, size, pitch, room)
+                aim = max(aim, GROWING_REDUCTION * gap)
         taken = _run_smo(v, size, pitch, aim, goal.steps - steps, room)
         if not taken:
             return steps
@@ -168,17 +179,18 @@ def _gap(extremes: np.ndarray) -> float:
 
 
 @step
-def _refresh_gradient(K: np.ndarray, v: Variables, split: int) -> float:
+def _refresh_gradient(lines: Lines, v: Variables, members: np.ndarray, split: int) -> float:
     """Returns |β|."""
     squares = 0.0
     for i in range(len(v.beta)):
         v.gradient[i] = v.target[i]
-    for i in range(len(v.beta)):
-        if v.beta[i]:
-            squares += v.beta[i] ** 2
-            row = K[v.key[i]]
-            _subtract(v.gradient[:split], v.beta[i], row[v.key[0] :])
-            _subtract(v.gradient[split:], v.beta[i], row[v.key[split] :])
+    for a in range(len(members)):
+        beta = v.beta[members[a]]
+        if beta:
+            squares += beta**2
+            line = lines.K[lines.line[a]]
+            _subtract(v.gradient[:split], beta, line[v.name[0] :])
+            _subtract(v.gradient[split:], beta, line[v.name[split] :])
     return math.sqrt(squares)
 
 
@@ -189,19 +201,20 @@ def _subtract(out: np.ndarray, factor: float, values: np.ndarray) -> None:
 
 
 @step
-def _admit(K: np.ndarray, v: Variables, former_size: int, pitch: int, room: Room) -> int:
+def _admit(lines: Lines, v: Variables, former_size: int, pitch: int, room: Room) -> int:
     """Make members of the chosen variables, and extend the members' Gram matrix. Returns how many there are now."""
     size = former_size
     for i in range(len(v.beta)):
-        if room.is_chosen[i] and not room.is_member[i]:
+        if room.is_chosen[i] and not room.is_member[i] and size < len(room.members):
             room.is_member[i] = True
             room.members[size] = i
             size += 1
+    provide(lines, v, room.members[:size], former_size)
     for a in range(size):
-        source = K[v.key[room.members[a]]]
+        source = lines.K[lines.line[a]]
         line = room.gram[a * pitch :]
         for b in range(np.uint64(former_size if a < former_size else 0), np.uint64(size)):
-            line[b] = source[np.uint64(v.key[np.uint64(room.members[b])])]
+            line[b] = source[np.uint64(v.name[np.uint64(room.members[b])])]
         for b in range(np.uint64(size), np.uint64(min(size + lanes(line), pitch))):
             line[b] = 0
     return size

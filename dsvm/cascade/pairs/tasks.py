@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from dsvm.cascade.pairs.groups import Group, Tile, TileClasses
+from dsvm.cascade.pairs.lines import Lines
 from dsvm.cascade.pairs.outcome import SOLVED, STALLED, UNFINISHED, Entries, TileSupport, no_outcomes
 from dsvm.cascade.pairs.small import Goal, Problems, Room, solve_small
 from dsvm.cascade.solution import Solution
@@ -16,11 +17,12 @@ from dsvm.cascade.state import Limits
 from dsvm.cascade.summary import KernelScale
 from dsvm.data.blocks import Block
 from dsvm.kernels.backend import Backend
+from dsvm.kernels.choice import tile_formula
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
 from dsvm.model.platt import fit_sigmoids
 from dsvm.partitions.positions import locate
-from dsvm.planner.pairs import CALL_ROWS, SMALL_PAIR_STEPS
+from dsvm.planner.pairs import CALL_ROWS, SMALL_PAIR_STEPS, PairPlan
 from dsvm.runtime.tasks import Ref
 from dsvm.solver.class_pairs import ClassPairs, Side, pair_formulation
 from dsvm.solver.problem import CSvc, Problem, is_marked
@@ -48,7 +50,7 @@ class Job(NamedTuple):
     problems: ClassPairs
     backend: Backend
     scale: KernelScale
-    small_rows: int
+    plan: PairPlan
     open_cascade: Callable[[Block], Cascade]
     held_out: Sequence[np.ndarray] = ()  # for a calibration: marks on each fold's test rows
 
@@ -125,12 +127,17 @@ class _TileSolver:
         self.beta[fold[is_here], order[at]] = entries.beta[is_here]
 
     def solve(self) -> None:
-        small = (self.tile.sizes <= self.job.small_rows).nonzero()[0]
+        tile = self.tile
+        plan = self.job.plan
+        has_gram = plan.has_gram(len(tile.y), int(tile.sizes.max()))
+        small = (tile.sizes <= (plan.gram_rows if has_gram else plan.small_rows)).nonzero()[0]
         if len(small):
-            K = self.tile.gram(self.job.backend)
-            room = Room.for_rows(int(self.tile.sizes[small].max()))
+            n_rows = int(tile.sizes[small].max())
+            lines = self._lines(has_gram, n_rows)
+            room = Room.for_rows(n_rows, min(len(lines.K), n_rows))
             for fold in range(len(self.beta)):
-                self._solve_small(K, room, fold, small)
+                self._solve_small(lines, room, fold, small)
+            team().count_entries(int(lines.entries[0]), lines.K.itemsize)
         is_left = (self.outcomes["status"] != SOLVED) & (self.outcomes["steps"] < self.limits.steps)
         for pair in is_left.any(axis=0).nonzero()[0].tolist():
             self._solve_by_cascade(pair, is_left[:, pair].nonzero()[0].tolist())
@@ -138,13 +145,22 @@ class _TileSolver:
         levels = self._levels.reshape(-1, GROUPS).T
         outcomes["unit"], outcomes["intercept"], outcomes["width"] = self._formulation.scaling(levels)
 
+    def _lines(self, has_gram: bool, n_rows: int) -> Lines:
+        """For pairs of up to so many rows."""
+        backend = self.job.backend
+        A = self.tile.prepared(backend)
+        formula = tile_formula(backend)
+        if has_gram or formula is None:
+            return Lines.of_gram(self.tile.gram(backend, A), A)
+        return Lines.on_demand(formula, A, self.job.plan.most_members(n_rows), n_rows)
+
     def _problem(self, fold: int, first: int, second: int) -> Problem:
         """On the rows of two classes, which are numbered 0 and 1."""
         problem = self.job.problems.problem(fold, first, second)
         assert isinstance(problem.formulation, CSvc)
         return replace(problem, formulation=replace(problem.formulation, positive=0), roles=(0,))
 
-    def _variables(self, fold: int) -> Variables:
+    def _variables(self, fold: int, has_gram: bool) -> Variables:
         """One for each slot. Those of rows outside the fold cannot move."""
         tile = self.tile
         problems = self.job.problems
@@ -155,7 +171,8 @@ class _TileSolver:
         n = len(tile.row)
         low, high, ridge, target = (np.full(n, each) for each in (terms.low, terms.high, terms.ridge, terms.target))
         group = np.full(n, terms.group, np.int8)
-        return Variables(tile.row, tile.row, group, low, high, ridge, target, self.beta[fold], np.zeros(n))
+        column = tile.row if has_gram else np.arange(n) - np.repeat(tile.starts[:-1], tile.sizes)
+        return Variables(tile.row, column, group, low, high, ridge, target, self.beta[fold], np.zeros(n))
 
     def _sums(self, fold: int) -> np.ndarray:
         tile = self.tile
@@ -164,15 +181,15 @@ class _TileSolver:
         pairs = zip(tile.first.tolist(), tile.second.tolist(), strict=True)
         return wanted_sums([self.job.problems.problem(fold, first, second) for first, second in pairs])
 
-    def _solve_small(self, K: np.ndarray, room: Room, fold: int, pairs: np.ndarray) -> None:
-        v = self._variables(fold)
+    def _solve_small(self, lines: Lines, room: Room, fold: int, pairs: np.ndarray) -> None:
+        v = self._variables(fold, lines.is_gram)
         problems = Problems(v, self.tile.cuts, self._sums(fold))
         goal = Goal(self.limits.tol, int(min(self.limits.steps, SMALL_PAIR_STEPS)), *self.job.scale)
-        per_call = CALL_ROWS // len(room.members) + 1
+        per_call = CALL_ROWS // len(room.is_member) + 1
         for first in range(0, len(pairs), per_call):
             team().check()
             solve_small(
-                K, problems, pairs[first : first + per_call], goal, room, self.outcomes[fold], self._levels[fold]
+                lines, problems, pairs[first : first + per_call], goal, room, self.outcomes[fold], self._levels[fold]
             )
         if np.isnan(self.outcomes[fold]["gap"]).any():
             raise self.job.backend.kernel.overflow()

@@ -24,16 +24,16 @@ LARGEST_VALUE = 1e75  # of a polynomial kernel; the solver multiplies and square
 
 class TileBackend(Backend):
     @cached_property
-    def _formula(self) -> Coefficients:
+    def formula(self) -> Coefficients:
         kernel = self.kernel
         return Coefficients(KINDS[kernel.name], float(kernel.gamma), float(kernel.coef0), int(kernel.degree))
 
     @property
     def has_close_bound(self) -> bool:
-        return self._formula.kind != POLYNOMIAL
+        return self.formula.kind != POLYNOMIAL
 
     def precision(self, largest_value: float, largest_weight: float) -> Precision:
-        kind, gamma, coef0, degree = self._formula
+        kind, gamma, coef0, degree = self.formula
         argument = gamma * self.preparation.facts.radius + (0 if kind == RBF else abs(coef0))
         noise = 1 + argument
         if kind == POLYNOMIAL:
@@ -71,7 +71,7 @@ class TileBackend(Backend):
         self._add_one_sided(result, shared, B, W.take(~is_shared))
         side = Side(B, Sources.tabled(B, W.take(is_shared), columns))
         bound = self._bound(side.rows, side.W, error)
-        sums, _ = two_sided_product(self._formula, side, side, self.cycles_among(B))
+        sums, _ = two_sided_product(self.formula, side, side, self.cycles_among(B))
         result.add(shared, sums, bound)
         return result.values
 
@@ -102,18 +102,18 @@ class TileBackend(Backend):
         b = _side(B, b_rows, Wb)
         a_bound = self._bound(B, b.W, a_error)
         b_bound = self._bound(A, a.W, b_error)
-        a_sums, b_sums = two_sided_product(self._formula, a, b, self.cycles_among(B))
+        a_sums, b_sums = two_sided_product(self.formula, a, b, self.cycles_among(B))
         on_a.add(a_weighs.nonzero()[0], a_sums, a_bound)
         on_b.add(b_weighs.nonzero()[0], b_sums, b_bound)
         return on_a.values, on_b.values
 
     def fill(self, K: np.ndarray, column: int, A: Rows, targets: np.ndarray, B: Rows, sources: np.ndarray) -> None:
-        tile_table(self._formula, K, column, A, targets, B, sources, self.cycles_among(B))
+        tile_table(self.formula, K, column, A, targets, B, sources, self.cycles_among(B))
 
     def error_bound(self, B: Rows, W: Sources) -> ErrorBound:
-        if self._formula.kind == RBF:
-            return RadialBound(self._formula.gamma, B, W)
-        return DotBound(self._formula, B, W)
+        if self.formula.kind == RBF:
+            return RadialBound(self.formula.gamma, B, W)
+        return DotBound(self.formula, B, W)
 
     def _bound(self, B: Rows, W: Sources, error: np.ndarray | None) -> ErrorBound | None:
         return None if error is None or B.data.dtype == np.float64 else self.error_bound(B, W)
@@ -133,14 +133,14 @@ class TileBackend(Backend):
         slack = slack if self.plan.prunes else 0.0
         culled = CULLED_SLACK * slack if len(W.row) > LEAST_CULLED else 0.0
         if culled:
-            W = within_reach(A, targets, B, W, self._formula.gamma, culled)
+            W = within_reach(A, targets, B, W, self.formula.gamma, culled)
         if error is not None and B.data.dtype != np.float64:
             error += slack
         if not len(W.row):
             return np.zeros((len(targets), columns))
         sources = Sources.of(B, W, columns)
         bound = self._bound(B, sources, error)
-        sums = tile_product(self._formula, A, targets, B, sources, slack - culled, self.cycles_among(B))
+        sums = tile_product(self.formula, A, targets, B, sources, slack - culled, self.cycles_among(B))
         if bound and error is not None:
             error += bound(A, targets, sums[:, -1])
         return sums[:, :-1]

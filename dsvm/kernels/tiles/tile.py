@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.jit import inlined, step
+from dsvm.jit import FALSE, TRUE, inlined, step
 from dsvm.kernels.rows import Rows
 from dsvm.kernels.simd import (
     VECTOR_BYTES,
@@ -31,7 +31,7 @@ from dsvm.planner.product import BAND, PANEL_ENTRIES, REMOTE_EXPONENT, TILE_SOUR
 from dsvm.threads import scratch, share_out, team
 
 RBF, POLYNOMIAL, SIGMOID = range(3)
-WRITE, ERASE = np.False_, np.True_  # for each of Python's own constants, numba would compile `pack` anew
+WRITE, ERASE = FALSE, TRUE
 LOG2_E = math.log2(math.e)
 SATURATED = 40  # tanh is 1 from here on, and exp(2 x) still fits a float32
 TINY = 1e-300  # stands in for a γ of zero
@@ -90,7 +90,7 @@ def on_tiles(
 
 
 @step
-def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: np.bool_) -> int:
+def pack(A: Rows, targets: np.ndarray, first: int, tile: Tile, erase: bool) -> int:
     """Put `targets[first:]` in the panel, the last in any spare lanes, or take them out. Returns the slots used."""
     n, narrowed = np.uint64(lanes(A.data)), A.is_sparse and A.width > WIDEST_PANEL
     used = 1 if narrowed else A.width
