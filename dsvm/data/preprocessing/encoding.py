@@ -153,7 +153,6 @@ def encode(recipe: Recipe, features: Sequence[Feature], columns: Sequence[Cells]
 
 def _placed(X: sparse.csr_array, start: int, width: int) -> sparse.csr_array:
     """The same rows as columns from `start` on, among `width`."""
-    X.sort_indices()
     return sparse.csr_array((X.data, X.indices + start, X.indptr), shape=(X.shape[0], width))
 
 

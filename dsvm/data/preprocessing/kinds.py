@@ -40,7 +40,7 @@ class Vocabulary(BaseModel):
     model_config = STRICT
 
     terms: Annotated[tuple[str, ...], Field(min_length=1)]
-    idf: tuple[float, ...]
+    idf: tuple[Annotated[float, Field(gt=0)], ...]
 
     @model_validator(mode="after")
     def _consistent(self) -> "Vocabulary":

@@ -5,7 +5,6 @@ It knows the usual cells only. Any other, and any fault, is left to `in_memory`,
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TypeAlias
@@ -20,9 +19,9 @@ from dsvm.data.preprocessing.dates import date_parts, day_number
 from dsvm.data.preprocessing.encoding import DENSE_WIDTH
 from dsvm.data.preprocessing.kinds import Feature, Kind
 from dsvm.data.preprocessing.recipe import Recipe
+from dsvm.data.preprocessing.words import Weigher
 
 Record: TypeAlias = Mapping[str, object]
-TERM = re.compile(r"\b\w\w+\b")  # as in scikit-learn
 
 
 class _Unusual(Exception):
@@ -142,21 +141,15 @@ class _Lists(_Column):
 
 
 class _Words(_Column):
-    """What `tf_idf` gives, for which scikit-learn takes a second to import and half a millisecond a call."""
-
     def __init__(self, feature: Feature, start: int, spelling: Spelling) -> None:
         super().__init__(feature, start, spelling)
         assert feature.vocabulary is not None
-        self.slots = {term: slot for slot, term in enumerate(feature.vocabulary.terms)}
-        self.idf = feature.vocabulary.idf
+        self.weigher = Weigher(feature.vocabulary)
 
     def add(self, cell: object, indices: list[int], values: list[float]) -> None:
-        terms = TERM.findall(self.spelling(cell).lower())
-        counts = Counter(sorted(self.slots[term] for term in terms if term in self.slots))
-        weights = [count * self.idf[slot] for slot, count in counts.items()]
-        length = math.hypot(*weights) or 1.0
-        indices += [self.start + slot for slot in counts]
-        values += [weight / length for weight in weights]
+        slots, weights = self.weigher(self.spelling(cell))
+        indices += [self.start + slot for slot in slots]
+        values += weights
 
 
 _COLUMNS: dict[Kind, type[_Column]] = {
