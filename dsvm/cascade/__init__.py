@@ -1,5 +1,7 @@
 """The algorithm. These names are the one door into it: the layers above import nothing else from here or below."""
 
+from dsvm.cascade.linear.multipliers import Multipliers
+from dsvm.cascade.linear.solve import RestrictedSolution
 from dsvm.cascade.pairs.driver import Calibration
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.session import Run, Session, Settings, open_session
@@ -24,9 +26,11 @@ __all__ = [
     "Guess",
     "KernelScale",
     "Limits",
+    "Multipliers",
     "PairSolution",
     "Reason",
     "Ref",
+    "RestrictedSolution",
     "RowValues",
     "Run",
     "Session",

@@ -16,6 +16,7 @@ from dsvm.cascade.backends import Backends
 from dsvm.cascade.batch import Batch
 from dsvm.cascade.checkpoint import LEAVES, ROUNDS, Checkpoint, Snapshot
 from dsvm.cascade.delegation import Setting, on_crew, with_crew
+from dsvm.cascade.linear.solve import LinearJob
 from dsvm.cascade.pairs.driver import Calibration, Tiling
 from dsvm.cascade.pairs.outcome import PairSolution
 from dsvm.cascade.pairs.tasks import Job
@@ -36,7 +37,7 @@ from dsvm.partitions.partitioned import Partitions
 from dsvm.partitions.reading import Input, read
 from dsvm.partitions.statistics import LARGEST_VALUE, Tally
 from dsvm.partitions.workspace import Workspace
-from dsvm.planner import tabulation
+from dsvm.planner import linear, tabulation
 from dsvm.planner.crew import parts_folds, product_seconds, side_by_side, solve_seconds
 from dsvm.planner.pairs import goes_by_pairs, plan_pairs
 from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
@@ -138,26 +139,32 @@ class Session:
         data = self._input.data
         return len(data) if isinstance(data, Block) else data.n_rows
 
-    def partition(self, kernel: Kernel, copies: int) -> None:
+    def partition(self, kernel: Kernel, copies: int, basis: int | None = None) -> None:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
         data = self._input.data
         machines = self._executor.machines
+        facts = self._facts(self._backends.for_kernel(kernel))
+        is_passed_over = basis is not None or linear.suits(facts.product, facts.largest_problem)
         self._wishes = Wishes(
             is_in_memory=isinstance(data, Block),
             can_spill=machines.is_local or (not isinstance(data, Block) and bool(data.paths)),
             keeps_partitions=self.settings.work_dir is not None,
             partitions=self.settings.partitions,
-            by_locality=self.settings.by_locality,
+            by_locality=self.settings.by_locality and (facts.product.prunes or not is_passed_over),
             copies=copies,
             cache_bytes=self.settings.cache_bytes,
         )
-        self._cut = plan_partitions(self._facts(self._backends.for_kernel(kernel)), machines, self._wishes)
+        self._cut = plan_partitions(facts, machines, self._wishes)
+        if is_passed_over:
+            self._cut = linear.for_passes(self._cut, facts, machines, self._wishes, basis)
         self._partitions = divide(self._executor, self._input, self.classes, self._cut, self._work, self.log)
 
     def solve(
         self, kernel: Kernel, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None = None
     ) -> Solution | PairSolution:
         """From a checkpoint of these very problems if there is one, or else from the `guesses`."""
+        if limits.basis is not None:
+            return self._solve_linearly(self._basis_backend(kernel, problems), list(problems), limits, None)
         if not self.goes_by_pairs(problems):
             return self.solve_together(kernel, list(problems), limits, guesses)
         solution = self._tiling(kernel, problems, limits).solve(guesses, self._checkpoint(kernel, problems))
@@ -196,6 +203,8 @@ class Session:
     ) -> Solution:
         """As `solve`, in one cascade whatever the problems."""
         backend = self._backends.for_problems(kernel, problems, self._partitions)
+        if linear.suits(backend.plan, self._facts(backend).largest_problem):
+            return self._solve_linearly(backend, problems, limits, guesses)
         plan = self._plan_for(backend, self._backends.facts(backend, problems))
         checkpoint = self._checkpoint(kernel, problems)
         start = checkpoint.read() if checkpoint else None
@@ -231,10 +240,41 @@ class Session:
         seconds = solve_seconds(self.statistics.n_rows, batch.backend.entry_cycles) * batch.depth / len(batch.column)
         return on_crew(solve, setting, seconds, [batch.backend, *batch.problems[0].folds, batch])
 
+    def _solve_linearly(
+        self, backend: Backend, problems: Sequence[Problem], limits: Limits, guesses: Sequence[Guess] | None
+    ) -> Solution:
+        facts = self._backends.facts(backend, problems)._replace(has_bounds=False)  # so that the plan has no samples
+        self._plan_for(backend, facts)
+        dtype = np.float32 if facts.fits_float32 else np.float64
+        job = LinearJob(problems, guesses, self.statistics, self.classes, backend, dtype, self._backends.scale(backend))
+        checkpoint = self._checkpoint(backend.kernel, problems, f"basis={limits.basis}")
+        start = checkpoint.read() if checkpoint else None
+        if start:
+            self.log.report("resuming")
+        setting = Setting(self._partitions, limits, self.log, checkpoint, start or Snapshot([NO_GUESS] * len(problems)))
+        solution = on_crew(job.solve, setting, 0, [backend]) if self._cut.has_crew else job.solve(setting)
+        self.checkpoints.is_converged &= solution.certificate.converged
+        return solution
+
+    def _basis_backend(self, kernel: Kernel, problems: Sequence[Problem]) -> Backend:
+        """The centres' coefficients need not add up to 0, so a linear kernel's origin must stay where it is."""
+        if kernel.name == "linear":
+            return self._backends.for_kernel(kernel)
+        return self._backends.for_problems(kernel, problems[:1], self._partitions)
+
     def evaluate(
-        self, kernel: Kernel, problems: Sequence[Problem], W: Weights, columns: int, marks: Sequence[np.ndarray]
+        self,
+        kernel: Kernel,
+        problems: Sequence[Problem],
+        W: Weights,
+        columns: int,
+        marks: Sequence[np.ndarray],
+        is_exact: bool = True,
     ) -> list[Block]:
         """K @ W on each set of marked rows, as the solve of the `problems` saw K. See `held_out_product`."""
+        if not is_exact:  # the large coefficients of a basis cancel
+            backend = self._basis_backend(kernel, problems)
+            return held_out_product(self._partitions, backend, np.float64, W, columns, marks)
         backend = self._backends.for_problems(kernel, problems, self._partitions)
         dtype = np.float32 if self._backends.facts(backend, problems).fits_float32 else np.float64
         product = partial(held_out_product, backend=backend, dtype=dtype, W=W, columns=columns, marks=marks)
@@ -326,11 +366,11 @@ class Session:
         self._plan = self._plan or plan
         return plan
 
-    def _checkpoint(self, kernel: Kernel, problems: Sequence[Problem]) -> Checkpoint | None:
+    def _checkpoint(self, kernel: Kernel, problems: Sequence[Problem], method: str = "") -> Checkpoint | None:
         """A user's function has no fingerprint."""
         if self._work.location is None or kernel.function is not None:
             return None
-        checkpoint = Checkpoint(self._work.location, self._input.fingerprint, kernel, problems)
+        checkpoint = Checkpoint(self._work.location, self._input.fingerprint + method, kernel, problems)
         self.checkpoints.locations.append(checkpoint.location)
         return checkpoint
 

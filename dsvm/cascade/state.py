@@ -29,6 +29,7 @@ class Limits:
     tol: float
     steps: float = math.inf
     deadline: float = math.inf  # on the clock of `RunLog.began`
+    basis: int | None = None  # the most centres that a model may have
 
 
 @dataclass

@@ -92,7 +92,7 @@ class KernelMachine(BaseEstimator):
 
         def work(session: Session, columns: Columns) -> Fitted:
             self._check_against(session)
-            session.partition(kernel_for(self, session), training.copies)
+            session.partition(kernel_for(self, session), training.copies, self._basis)
             return self._fit_in(session, columns)
 
         self._adopt(training.run(work))
@@ -102,6 +102,10 @@ class KernelMachine(BaseEstimator):
     def _copies(self) -> int:
         """How many folds a fit solves together."""
         return 1
+
+    @property
+    def _basis(self) -> int | None:
+        return None
 
     @property
     def _cache_bytes(self) -> float | None:

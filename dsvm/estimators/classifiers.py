@@ -59,6 +59,7 @@ class Classifier(ClassifierMixin, SVM):
 
     def _check_class_weight(self, session: Session) -> None:
         """A sample may lack a class that has a weight. Only weights that fit no label at all are a mistake."""
+        super()._check_against(session)
         if not isinstance(self.class_weight, dict) or not self.class_weight:
             return
         classes = np.asarray(session.classes).tolist()
@@ -147,7 +148,7 @@ class Classifier(ClassifierMixin, SVM):
         """The folds may start from the full solution's β. Each is solved to `tol`, so held-out rows leave no trace."""
         folds = self._calibration_folds(session, within)
         problems = folds.problems([self._calibration_problems] * len(folds))
-        if session.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
+        if self.basis is None and session.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
             return session.calibrate_pairs(kernel, problems, self._limits(session.log.began), folds.test)
         held_out = self._held_out(folds, kernel, problems, guesses())
         return Calibration(sigmoids_of(held_out.rows, len(session.statistics.tally.classes)), held_out.stop)

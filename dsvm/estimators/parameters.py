@@ -80,6 +80,7 @@ RULES: dict[str, Rule] = {
     "max_iter": _number(lambda n: n >= -1, "a whole number, or -1 for no limit", Integral),
     "max_time": NOT_NEGATIVE | NONE,
     "n_jobs": _number(lambda n: n != 0, "a whole number other than 0", Integral) | NONE,
+    "basis": COUNT | NONE,
     "partitions": COUNT | NONE,
     "n_components": COUNT | NONE,
     "partitioning": _one_of("locality", "chunks"),

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from dsvm.cascade import Guess, Limits, Session, Tally, distinct
+from dsvm.cascade import Guess, Limits, RestrictedSolution, Session, Tally, distinct
 from dsvm.data.blocks import Block
 from dsvm.estimators.attributes import SupportVectorAttributes
 from dsvm.estimators.base import KernelMachine
@@ -19,7 +19,9 @@ from dsvm.estimators.parameters import COUNT, check_parameters
 from dsvm.estimators.solutions import STOP_REASONS, DecisionFunctions, Solved, guesses_of, rescaled
 from dsvm.estimators.support import collect
 from dsvm.estimators.training import warn_unconverged
+from dsvm.estimators.witnesses import witness_of
 from dsvm.kernels.kernel import Kernel
+from dsvm.kernels.span import check_basis
 from dsvm.model.expansion import Expansion
 from dsvm.model.model import Model, Parameters
 from dsvm.planner.models import RENUMBERED_AT_ONCE
@@ -38,6 +40,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
     max_iter: int = -1
     max_time: float | None = None
     warm_start: bool = False
+    basis: int | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """Pickle does not keep identity. Without the entry, the class's own default shows through."""
@@ -56,6 +59,14 @@ class SVM(KernelMachine, SupportVectorAttributes):
     def _cache_bytes(self) -> float | None:
         return None if self.cache_size is CACHE_SIZE_NOT_GIVEN else float(self.cache_size) * MEGABYTE
 
+    @property
+    def _basis(self) -> int | None:
+        return self.basis
+
+    def _check_against(self, session: Session) -> None:
+        if self.basis is not None:
+            check_basis(kernel_for(self, session), self.basis, len(session.statistics.tally.classes))
+
     def _problems(self, tally: Tally, classes: np.ndarray | None) -> Sequence[Problem]:
         """For training rows with this tally. A fold's tally may lack some of the `classes`."""
         raise NotImplementedError
@@ -63,7 +74,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
     def _limits(self, began: float) -> Limits:
         steps = math.inf if self.max_iter < 0 else self.max_iter
         seconds = math.inf if self.max_time is None else self.max_time
-        return Limits(float(self.tol), steps, began + seconds)
+        return Limits(float(self.tol), steps, began + seconds, None if self.basis is None else int(self.basis))
 
     def _warm_guesses(self, classes: np.ndarray | None) -> list[Guess] | None:
         if "_given_guesses" in self.__dict__:
@@ -71,6 +82,8 @@ class SVM(KernelMachine, SupportVectorAttributes):
         if not self.warm_start or not self.__sklearn_is_fitted__():
             return None
         old = self.model_
+        if old.certificate and not old.certificate.exact:  # its coefficients are no multipliers
+            return None
         if not np.array_equal(np.asarray(old.classes), np.asarray(classes)):
             return None
         return self._guesses_from(old)
@@ -128,6 +141,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
             n_rows=session.statistics.n_rows,
             certificate=solution.certificate,
             classes=session.classes,
+            witness=witness_of(solution) if isinstance(solution, RestrictedSolution) else None,
         )
 
     def compress(self, basis: int) -> Self:

@@ -27,6 +27,7 @@ from dsvm.estimators.base import KernelMachine, Listener
 from dsvm.estimators.feature_maps import with_features
 from dsvm.estimators.solutions import guesses_of
 from dsvm.estimators.svm import SVM
+from dsvm.estimators.witnesses import Restricted, split_by_output
 from dsvm.estimators.workers import sendable
 from dsvm.model.model import Model
 from dsvm.planner.prediction import interpreted_rows
@@ -51,6 +52,7 @@ class _Claim(NamedTuple):
     problems: Sequence[Problem]
     guesses: Sequence[Guess]
     intercepts: np.ndarray  # [problem, group], in the units of β
+    restricted: Sequence[Restricted]  # for each problem, if the model was trained on a basis
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class _Evidence:
     n_matched: int  # coefficients that found their variable
     support_ids: np.ndarray
     signatures: np.ndarray  # of those rows
+    at_centres: list[np.ndarray]  # Kβ, for each restricted problem
 
     @classmethod
     def join(cls, parts: Sequence["_Evidence"]) -> "_Evidence":
@@ -69,6 +72,7 @@ class _Evidence:
             sum(part.n_matched for part in parts),
             np.concatenate([part.support_ids for part in parts]),
             np.concatenate([part.signatures for part in parts]),
+            [np.sum(each, axis=0) for each in zip(*(part.at_centres for part in parts), strict=True)],
         )
 
 
@@ -79,11 +83,14 @@ def verify(
     if not isinstance(estimator, SVM) or estimator.certificate_ is None:
         raise InputError("only a support vector machine that dsvm trained can be verified")
     model = estimator.model_
+    if not estimator.certificate_.exact and model.witness is None:
+        fault = "this model is not exact: it was compressed, and solves no training problem. Verify the original"
+        return Verdict(estimator.certificate_, np.nan, [fault])
     rows = with_features(source, model.features)
     with open_session(rows, model.classes is not None, Settings(client, listener=progress)) as session:
         mismatch = _mismatch(model, session)
         if mismatch:
-            return Verdict(Certificate(False, np.inf, np.nan, None), np.nan, [mismatch])
+            return Verdict(Certificate(False, np.inf, np.nan, None, model.witness is None), np.nan, [mismatch])
         problems = list(estimator._problems(session.statistics.tally, model.classes))
         scale = session.kernel_scale(model.expansion.kernel, problems)
         claim = _claim_of(sendable(replace(model, recipe=None), client), problems)
@@ -104,13 +111,22 @@ def _claim_of(model: Model, problems: Sequence[Problem]) -> _Claim:
     middle = model.expansion.intercept * model.statistics["unit"]
     width = model.statistics["width"]
     guesses = [guess.ordered() for guess in guesses_of(model)]
-    return _Claim(model, problems, guesses, np.stack([middle - width, middle + width], axis=1))
+    restricted = split_by_output(model) if model.witness else []
+    return _Claim(model, problems, guesses, np.stack([middle - width, middle + width], axis=1), restricted)
 
 
 def _examine(piece: Block | Piece, claim: _Claim) -> _Evidence:
     block = load(piece)
     model = claim.model
     labels = labels_of(block, model.classes, 0)
+    support = np.isin(block.ids, model.ids).nonzero()[0]
+    found = _Evidence([], 0, block.ids[support], _signatures(block.X[support]), [])
+    if claim.restricted:
+        for problem, restricted, intercepts in zip(claim.problems, claim.restricted, claim.intercepts, strict=True):
+            v, at_centres = restricted.examine(block, problem.variables(labels))
+            found.summaries.append(Summary.of(v, intercepts=intercepts))
+            found.at_centres.append(at_centres)
+        return found
     sums = _own_sums(model, block.X, labels.role)
     summaries = []
     n_matched = 0
@@ -124,8 +140,7 @@ def _examine(piece: Block | Piece, claim: _Claim) -> _Evidence:
         )
         summaries.append(Summary.of(v, intercepts=claim.intercepts[q]))
         n_matched += int(np.count_nonzero(v.beta))
-    support = np.isin(block.ids, model.ids).nonzero()[0]
-    return _Evidence(summaries, n_matched, block.ids[support], _signatures(block.X[support]))
+    return replace(found, summaries=summaries, n_matched=n_matched)
 
 
 def _own_sums(model: Model, X: Matrix, role: np.ndarray) -> np.ndarray:
@@ -152,7 +167,8 @@ def _judge(claim: _Claim, evidence: _Evidence, tol: float, scale: KernelScale) -
     summaries = evidence.summaries
     formulations = [problem.formulation for problem in claim.problems]
     allowed = tol * (1 + GAP_ROUNDING)
-    certificate = certificate_of(summaries, formulations, allowed, model.expansion.kernel.is_definite, scale)
+    is_definite = model.expansion.kernel.is_definite or model.witness is not None
+    certificate = certificate_of(summaries, formulations, allowed, is_definite, scale)
     tolerances = np.array([summary.tolerance(tol, scale) for summary in summaries])
 
     scalings = [each.scaling(summary.intercepts()) for each, summary in zip(formulations, summaries, strict=True)]
@@ -171,12 +187,20 @@ def _judge(claim: _Claim, evidence: _Evidence, tol: float, scale: KernelScale) -
         faults.append(f"the intercept is off by {intercept_errors.max():.3g}")
     if not (np.abs(right_units - units) <= tolerances).all():
         faults.append("the coefficients have the wrong scale")
-    return Verdict(replace(certificate, converged=not faults), float((intercept_errors / units).max()), faults)
+    if claim.restricted:
+        mismatches = np.array(list(map(Restricted.mismatch, claim.restricted, evidence.at_centres)))
+        if not (mismatches <= tolerances).all():
+            faults.append(
+                f"the coefficients do not follow from the multipliers: a value is off by {mismatches.max():.3g}"
+            )
+    certificate = replace(certificate, converged=not faults, exact=not claim.restricted)
+    return Verdict(certificate, float((intercept_errors / units).max()), faults)
 
 
 def _has_the_support_vectors(model: Model, evidence: _Evidence) -> bool:
     ids = evidence.support_ids
-    if evidence.n_matched != len(model.sides) or not np.array_equal(np.sort(ids), np.sort(model.ids)):
+    is_matched = model.witness is not None or evidence.n_matched == len(model.sides)
+    if not is_matched or not np.array_equal(np.sort(ids), np.sort(model.ids)):
         return False
     stored = np.concatenate([np.empty((0, 2)), *(_signatures(block.X) for block, _ in model.expansion.parts())])
     stored = stored[model.ids.argsort()]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsvm.jit import reordered
+from dsvm.jit import inlined, reordered
 from dsvm.kernels.backend import NO_BOUND, Backend
 from dsvm.kernels.rows import Precision, Rows, Weights
 from dsvm.kernels.tiles.table import tile_table
@@ -37,17 +37,56 @@ class LinearBackend(Backend):
         tile_table(DOT_PRODUCT, K, column, A, targets, B, sources, self.cycles_among(A))
 
 
+@inlined
+def dot_row(A: Rows, row: int, w: np.ndarray) -> float:
+    start, stop, total = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1]), 0.0
+    if A.is_sparse:
+        for k in range(start, stop):
+            total += w[np.uint64(A.indices[k])] * A.data[k]
+    else:
+        for k in range(stop - start):
+            total += w[k] * A.data[start + k]
+    return total
+
+
+@inlined
+def add_row(A: Rows, row: int, factor: float, w: np.ndarray) -> None:
+    start, stop = np.uint64(A.indptr[row]), np.uint64(A.indptr[row + 1])
+    if A.is_sparse:
+        for k in range(start, stop):
+            w[np.uint64(A.indices[k])] += factor * A.data[k]
+    else:
+        for k in range(stop - start):
+            w[k] += factor * A.data[start + k]
+
+
 @reordered
 def _product(A: Rows, targets: np.ndarray, B: Rows, W: Weights, normal: np.ndarray, out: np.ndarray) -> None:
     """out = A[targets] @ (Bᵀ W), by way of the normal vectors Bᵀ W."""
     for j in range(len(W.row)):
-        start, stop, w = np.uint64(B.indptr[W.row[j]]), np.uint64(B.indptr[W.row[j] + 1]), normal[W.column[j]]
-        for k in range(stop - start):
-            w[np.uint64(B.indices[start + k]) if B.is_sparse else k] += W.value[j] * B.data[start + k]
+        add_row(B, W.row[j], W.value[j], normal[W.column[j]])
     for i in range(len(targets)):
-        start, stop = np.uint64(A.indptr[targets[i]]), np.uint64(A.indptr[targets[i] + 1])
         for column in range(len(normal)):
-            total, w = 0.0, normal[column]
-            for k in range(stop - start):
-                total += w[np.uint64(A.indices[start + k]) if A.is_sparse else k] * A.data[start + k]
-            out[i, column] = total
+            out[i, column] = dot_row(A, targets[i], normal[column])
+
+
+def apply_normals(A: Rows, rows: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """normals @ A[rows]ᵀ."""
+    out = np.empty((len(normals), len(rows)))
+    _apply_normals(A, rows, normals, out)
+    return out
+
+
+@reordered
+def _apply_normals(A: Rows, rows: np.ndarray, normals: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for column in range(len(normals)):
+            out[column, i] = dot_row(A, rows[i], normals[column])
+
+
+@reordered
+def add_normal(A: Rows, rows: np.ndarray, beta: np.ndarray, normal: np.ndarray) -> None:
+    """normal += beta @ A[rows]."""
+    for i in range(len(rows)):
+        if beta[i]:
+            add_row(A, rows[i], beta[i], normal)

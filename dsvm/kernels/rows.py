@@ -26,6 +26,13 @@ class Rows(NamedTuple):
     step: float = 0.0  # these two are the `Grid`'s, if `data` and `width` are those of packed rows
     bits: int = 0
 
+    @classmethod
+    def of(cls, X: np.ndarray) -> "Rows":
+        """A dense matrix as it is, with its rows numbered from 0."""
+        n, width = X.shape
+        norms = np.einsum("ij,ij->i", X, X)
+        return cls(X.reshape(-1), np.empty(0, np.uint32), np.arange(n + 1) * width, norms, np.arange(n), width, False)
+
     def select(self, where: np.ndarray) -> "Rows":
         return join([(self, where)])
 

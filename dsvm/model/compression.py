@@ -11,8 +11,9 @@ from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.kernels.algebra import add_gram, blocks
 from dsvm.kernels.choice import backend_for
+from dsvm.kernels.pursuit import choose_centres, in_feature_space
 from dsvm.kernels.rows import Rows, Weights
-from dsvm.kernels.span import Span, check_basis, choose_centres
+from dsvm.kernels.span import Span, check_basis
 from dsvm.model.expansion import Expansion
 from dsvm.model.model import Model
 from dsvm.model.pairwise import pairs
@@ -49,7 +50,7 @@ def compressed(model: Model, basis: int) -> Model:
     A = backend.prepare(vectors.X, np.arange(len(places)), vectors.ids, np.float64)
     some = _draw(role, planner.allot(planner.n_candidates(basis), demands, np.bincount(role, minlength=len(demands))))
     own_values = values[some] * takes_part[role[some]]
-    chosen = some[choose_centres(backend, A.select(some), role[some], own_values, basis, demands)]
+    chosen = some[choose_centres(in_feature_space, backend, A.select(some), role[some], own_values, basis, demands)]
 
     coefficients = np.zeros((len(chosen), len(expansion.intercept)))
     intercept = expansion.intercept.copy()
@@ -70,13 +71,14 @@ def compressed(model: Model, basis: int) -> Model:
     W = Weights.dense(coefficients)
     return replace(
         model,
-        parameters=dict(model.parameters),
+        parameters=model.parameters | {"basis": basis},
         expansion=Expansion(expansion.kernel, expansion.n_features, [vectors.take(chosen)], W, intercept),
         ids=model.ids[places[chosen]],
         labels=model.labels[places[chosen]],
         sides=np.zeros(len(W.row), np.int8),
         statistics=statistics,
         certificate=UNCERTIFIED,
+        witness=None,
     )
 
 

@@ -20,6 +20,7 @@ from dsvm.model.expansion import Expansion
 from dsvm.model.header import ID_LIMIT, OPTIONAL_ARRAYS, VERSION, Header, header_of
 from dsvm.model.model import STATISTICS, TASKS, Model
 from dsvm.model.spool import Spool
+from dsvm.model.witness import LEVELS, Witness
 from dsvm.planner.models import MOST_HELD_VECTOR_BYTES
 
 LIBSVM_START = b"svm_type"
@@ -54,6 +55,8 @@ def _arrays_of(model: Model) -> dict[str, np.ndarray]:
     arrays |= {"row": np.asarray(W.row, np.int64), "column": np.asarray(W.column, np.int64)}
     arrays |= {"value": W.value, "intercept": model.expansion.intercept}
     arrays |= {name: getattr(model, name) for name in OPTIONAL_ARRAYS if getattr(model, name) is not None}
+    if model.witness is not None:
+        arrays |= {f"witness/{name}": array for name, array in model.witness._asdict().items()}
     if model.features is not None:
         arrays |= {f"features/{name}": array for name, array in model.features.arrays().items()}
     return arrays
@@ -128,6 +131,8 @@ class _Reader:
         require(within(model.labels, n_classes) and within(model.sides, 2), "a label is out of range")
         if "recipe" in header.optional:
             model.recipe = Recipe.from_json(archive.get("recipe.json"))
+        if "witness" in header.optional:
+            model.witness = self._witness(expansion)
         if header.features:
             name, settings, array_names = header.features
             arrays = {each: archive.array(f"features/{each}") for each in array_names}
@@ -177,6 +182,19 @@ class _Reader:
                     piece = replace(piece, copy=spool.put(block))
             blocks.append(piece)
         return blocks
+
+    def _witness(self, expansion: Expansion) -> Witness:
+        archive = self.archive
+        counts = archive.array("witness/counts", ("i8",), expansion.intercept.shape)
+        names = archive.array("witness/names", ("i8",), (None,))
+        require(within(counts, len(names) + 1) and counts.sum() == len(names), "its multipliers do not add up")
+        return Witness(
+            reference=archive.array("witness/reference", ("f8",), expansion.W.row.shape),
+            levels=archive.array("witness/levels", ("f8",), (len(counts), LEVELS)),
+            counts=counts,
+            names=names,
+            beta=archive.array("witness/beta", ("f8",), names.shape),
+        )
 
     def _add_classes(self, model: Model, n_pairs: int) -> None:
         archive = self.archive

@@ -39,7 +39,7 @@ class Header(BaseModel):
     blocks: list[Annotated[int, Field(gt=0)]]  # the support vectors in each
     certificate: tuple[bool, _Number, _Number, _Number | None] | None
     exact: bool = True
-    optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe"]]
+    optional: list[Literal["classes", "class_weight", "sigmoids", "precedence", "recipe", "witness"]]
     features: tuple[str, dict[str, Json], list[str]] | None  # a feature map's name, settings and arrays
     threshold: float = 0.0
 
@@ -78,7 +78,7 @@ def header_of(model: Model, blocks: list[int]) -> dict[str, Json]:
         "feature_names": model.feature_names,
         "blocks": blocks,
         "certificate": None if model.certificate is None else _encoded_certificate(model.certificate),
-        "optional": [name for name in (*OPTIONAL_ARRAYS, "recipe") if getattr(model, name) is not None],
+        "optional": [name for name in (*OPTIONAL_ARRAYS, "recipe", "witness") if getattr(model, name) is not None],
         "features": None if features is None else [features.name, features.settings(), list(features.arrays())],
     }
     if model.certificate and not model.certificate.exact:

@@ -14,6 +14,7 @@ from dsvm.kernels.maps import FeatureMap
 from dsvm.model import pairwise
 from dsvm.model.deciding import Boundary, deciding_values
 from dsvm.model.expansion import Expansion
+from dsvm.model.witness import Witness
 from dsvm.planner.prediction import DIRECT_ROWS
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ class Model(Interpreter):
     recipe: "Recipe | None" = None
     precedence: np.ndarray | None = None  # the order in which classes win tied votes, if a LIBSVM file gave one
     threshold: float = 0.0  # of two classes, the second is predicted where `decision_function` is at least this
+    witness: Witness | None = None  # of a model that was trained on a basis
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached."""

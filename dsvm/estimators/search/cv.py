@@ -97,7 +97,7 @@ class SearchCV(MetaEstimatorMixin, BaseEstimator):
 
         def search(session: Session, columns: Columns) -> _Outcome:
             candidates = candidates_of(self.estimator, self.grid, session)
-            session.partition(kernel_for(self.estimator, session), copies)
+            session.partition(kernel_for(self.estimator, session), copies, self.estimator.basis)
             scorer = with_positive_class(any_scorer, session.classes, session.settings.study.positive)
             folds = self._folds(session, in_memory(columns.groups, "groups"))
             validation = CrossValidation(self.estimator, folds, scorer, recipe, self.target_is_scaled)
