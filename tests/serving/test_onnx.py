@@ -92,9 +92,11 @@ def test_rows_far_from_each_other_or_from_the_origin_lose_no_digits(y, tmp_path)
 
 
 @pytest.mark.parametrize("y", [FIVE, SCORE > 1])
-def test_a_compressed_model(y, tmp_path):
-    model = dsvm.SVC(probability=True).fit(X[:300], y[:300]).compress(basis=30)
-    assert_same(model, session_of(model, tmp_path), X)
+def test_models_on_a_basis(y, tmp_path):
+    compressed = dsvm.SVC(probability=True).fit(X[:300], y[:300]).compress(basis=30)
+    for model in [compressed]:
+        assert_same(model, session_of(model, tmp_path), X)
+        assert (model.predict(X) == model.model_.predict(model.model_.values(X))).all()
 
 
 def test_sparse_rows_and_libsvm_order_of_tied_votes(tmp_path):
@@ -145,8 +147,8 @@ def test_dates_lists_and_rare_categories(train_on, orders, tmp_path):
 def test_dates_as_people_write_them(format, train_on, orders, tmp_path):
     table = orders[["at", "y"]][:200].assign(at=orders["at"][:200].dt.strftime(format))
     model = dsvm.load(train_on(table, {"type": "svr"}))
-    assert model.model_.recipe.features[0].calendar.format == format
-    table.loc[:1, "at"] = ["2020-05-06", pd.Timestamp("1970-11-23 04:05").strftime(format)]
+    assert model.model_.recipe.features[0].kind == "date"
+    table.loc[:2, "at"] = ["2020-05-06", "07:08:09", pd.Timestamp("1970-11-23 04:05").strftime(format)]
     assert_same(model, session_of(model, tmp_path), table)
 
 

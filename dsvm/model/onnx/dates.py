@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dsvm.data.cells import NOT_A_NUMBER
-from dsvm.data.preprocessing.dates import PERIODS, SECONDS_PER_DAY
+from dsvm.data.preprocessing.dates import CLOCK_DAY, PERIODS, SECONDS_PER_DAY
 from dsvm.data.preprocessing.kinds import Calendar
 from dsvm.model.onnx.graph import Value, op
 from dsvm.model.onnx.text import NOTHING, cut, looked_up, lowered, trimmed
 
 _HOURS_AND_MINUTES = r"([01]\d|2[0-3]):[0-5]\d"
-ISO = rf"\d{{4}}-(0[1-9]|1[0-2])-\d\d([T ]{_HOURS_AND_MINUTES}(:[0-5]\d(\.\d+)?)?(Z|[+-]{_HOURS_AND_MINUTES})?)?"
+CLOCK = rf"{_HOURS_AND_MINUTES}(:[0-5]\d(\.\d+)?)?(Z|[+-]{_HOURS_AND_MINUTES})?"
+ISO = rf"\d{{4}}-(0[1-9]|1[0-2])-\d\d([T ]{CLOCK})?"
 FIELDS = {
     "%Y": r"\d{4}",
     "%y": r"\d\d",
@@ -100,6 +101,8 @@ def _day_numbers(words: Value, format: str | None, missing: Sequence[str]) -> Va
         fits = op("RegexFullMatch", words, pattern=pattern)
         fields = _read(op("Where", fits, words, ""), format)
         days = op("Where", fits, _days(fields, _seconds(fields)), days)
+    on_clock_day = op("StringConcat", f"{CLOCK_DAY} ", words)
+    words = op("Where", op("RegexFullMatch", words, pattern=CLOCK), on_clock_day, words)
     fits = op("RegexFullMatch", words, pattern=ISO)
     days = op("Where", fits, _iso_days(op("Where", fits, words, "")), days)
     return op("Where", is_empty, np.nan, days)
