@@ -94,7 +94,7 @@ def test_rows_far_from_each_other_or_from_the_origin_lose_no_digits(y, tmp_path)
 @pytest.mark.parametrize("y", [FIVE, SCORE > 1])
 def test_models_on_a_basis(y, tmp_path):
     compressed = dsvm.SVC(probability=True).fit(X[:300], y[:300]).compress(basis=30)
-    for model in [compressed]:
+    for model in compressed, dsvm.SVC(basis=30).fit(X[:300], y[:300]):
         assert_same(model, session_of(model, tmp_path), X)
         assert (model.predict(X) == model.model_.predict(model.model_.values(X))).all()
 
