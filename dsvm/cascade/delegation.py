@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 from dsvm.cascade.checkpoint import Keeper, Snapshot
 from dsvm.cascade.state import Limits
 from dsvm.partitions.partitioned import Partitions
+from dsvm.planner.cascade import SLOW_SECONDS
 from dsvm.planner.crew import COMMIT_SECONDS
 from dsvm.runtime.executor import Errand, Executor
 from dsvm.runtime.log import RunLog, Status
@@ -76,17 +77,18 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
     If the lead is lost, another goes on from its last commit.
     """
     partitions, limits, log, checkpoint, start = setting
+    is_watched = log.listener is not None or seconds > SLOW_SECONDS / 2  # then its estimate may call for advice
 
     def work() -> _Work[T]:
         now = time.time()
         portable = Setting(
             _portable(partitions),
             replace(limits, deadline=limits.deadline - now),
-            RunLog(status=log.status, began=log.began - now, label=log.label),
+            RunLog(status=log.status, began=log.began - now, label=log.label, may_advise=False),
             None,
             start,
         )
-        return _Work(solve, portable, constants, log.listener is not None, checkpoint is not None)
+        return _Work(solve, portable, constants, is_watched, checkpoint is not None)
 
     def hear(news: object) -> None:
         nonlocal start
@@ -94,11 +96,13 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
             start = news
             if checkpoint:
                 checkpoint.write(news)
-        elif isinstance(news, Status) and log.listener:
+        elif isinstance(news, Status):
             log.status = news
-            log.listener(news)
+            log.advise()
+            if log.listener:
+                log.listener(news)
 
-    result, its_log = partitions.executor.delegate(Errand("solve", work, seconds, hear, log.listener is not None))
+    result, its_log = partitions.executor.delegate(Errand("solve", work, seconds, hear, is_watched))
     log.status = its_log.status
     log.history += its_log.history
     log.tree += its_log.tree

@@ -57,7 +57,9 @@ def build_parser() -> ArgumentParser:
         return command
 
     train = add("train", "train a model; run it again to resume", "config", writes=True)
-    train.add_argument("--dry-run", action="store_true", help="only estimate support vectors, time, memory and disk")
+    train.add_argument(
+        "--dry-run", action="store_true", help="only estimate the cost, and what fewer rows or a basis lose"
+    )
     predict = add("predict", "write a prediction for every row, in the input's order", "model", "data", writes=True)
     predict.add_argument("-o", "--output", required=True, metavar="OUT", help="a .csv, .tsv, .parquet or .zarr")
     predict.add_argument("--decision-values", action="store_true", help="add the decision values")

@@ -20,8 +20,12 @@ SENTENCES = "notes", "faults"
 
 
 def show(result: Mapping[str, object], as_json: bool) -> None:
+    _print(to_json(result).rstrip() if as_json else "\n".join(_lines(record(result))))
+
+
+def _print(text: str) -> None:
     try:
-        print(to_json(result).rstrip() if as_json else "\n".join(_lines(record(result))), flush=True)
+        print(text, flush=True)
     except BrokenPipeError:  # a reader such as `head` has seen enough; the flush at exit must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -45,6 +49,31 @@ def show_forecast(forecast: "Forecast", as_json: bool) -> None:
         "largest_sample": forecast.trials[-1].rows,
     }
     show(vars(forecast) if as_json else in_words, as_json)
+    if not as_json:
+        _print("\n".join(_advice(forecast, format_time)))
+
+
+def _advice(forecast: "Forecast", spell_time: Callable[[float], str]) -> Iterator[str]:
+    """What more rows gain, and what a basis would save."""
+    scored = [trial for trial in forecast.trials if trial.score is not None]
+    if scored:
+        yield f"\nExact fits of samples, with their {forecast.scoring} on held-out rows:"
+        rows: list[Sequence[Plain]] = [
+            (trial.rows, trial.n_support, spell_time(trial.seconds), _score(trial.score)) for trial in scored
+        ]
+        yield from _table([("rows", "vectors", "time", forecast.scoring), *rows])
+    if len(forecast.offers) > 1:
+        scores = f", and the {forecast.scoring} of a fit of {scored[-1].rows:,}" if scored else ""
+        yield f"\nWith --set model.basis=N: the time for all {forecast.n_rows:,} rows{scores}:"
+        rows = [
+            (offer.basis or "exact", offer.n_support, spell_time(offer.seconds.expected), _score(offer.score))
+            for offer in forecast.offers
+        ]
+        yield from _table([("basis", "vectors", "time", forecast.scoring), *rows])
+
+
+def _score(value: float | None) -> str | None:
+    return None if value is None else f"{value:.4f}"
 
 
 def _spell(value: Plain) -> str:

@@ -9,6 +9,7 @@ from dsvm.cli.settings import new_data_of
 from dsvm.estimators.catalogue import estimator_of
 from dsvm.jobs.applying import model_file
 from dsvm.jobs.evaluation import verify
+from dsvm.jobs.summary import restriction_of
 from dsvm.model.file import read_model
 
 
@@ -21,6 +22,7 @@ def run(args: Namespace) -> int:
     facts = {
         "holds": not verdict.faults,
         "certificate": verdict.certificate,
+        "restriction": restriction_of(estimator.model_),
         "tol": estimator.tol,
         "intercept_error": verdict.intercept_error,
         "faults": verdict.faults,

@@ -45,7 +45,7 @@ def tune(
 
 
 def estimate_cost(config: ConfigSource, changes: Keys = None, *, progress: Listener = None) -> "Forecast":
-    """Do what `dsvm train --dry-run` does: foretell the support vectors, the time, the memory and the disk."""
+    """Do what `dsvm train --dry-run` does: foretell the cost, and the quality of samples and of a basis."""
     from dsvm.jobs import cost
 
     return cost.estimate_cost(load_config(config, _changes(changes)), Progress(progress))

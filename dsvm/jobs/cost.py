@@ -2,25 +2,29 @@
 
 import tempfile
 import time
-import warnings
 
 import numpy as np
 
 from dsvm.data.blocks import Block, Source
 from dsvm.data.lock import locked
 from dsvm.errors import InputError
-from dsvm.estimators.base import KernelMachine
+from dsvm.estimators.svm import SVM
 from dsvm.jobs.cluster import embedded_size, is_embedded_for, open_cluster, surrounding_workforce
 from dsvm.jobs.config import Cluster, Config
 from dsvm.jobs.estimator import build_estimator
 from dsvm.jobs.inputs import read_training
 from dsvm.jobs.model_choice import with_chosen_type
 from dsvm.jobs.progress import Progress
+from dsvm.jobs.trials import Trials
+from dsvm.kernels.maps import FeatureMap
+from dsvm.model.model import TASKS
 from dsvm.planner import forecast as planner
-from dsvm.planner.forecast import Forecast, RunFacts, Trial
+from dsvm.planner.forecast import Forecast, RunFacts
 from dsvm.planner.machines import WORKER_BYTES
 from dsvm.runtime.choice import open_executor
 from dsvm.threads import usable_cores
+
+SCORINGS = {"classification": "accuracy", "regression": "r2"}  # what an estimator's `score` is
 
 
 def estimate_cost(config: Config, progress: Progress) -> Forecast:
@@ -51,8 +55,17 @@ def estimate_cost(config: Config, progress: Progress) -> Forecast:
         trial_threads=trial_threads,
         uses_dask=uses_dask,
         idle_bytes=(workers + 1 if uses_dask else 1) * WORKER_BYTES,
+        is_linear=isinstance(estimator, SVM)
+        and (estimator.kernel == "linear" or isinstance(estimator.kernel, FeatureMap)),
+        basis=estimator.basis if isinstance(estimator, SVM) else None,
+        scoring=SCORINGS.get(TASKS[estimator.type]),
     )
-    return planner.forecast(_try_samples(estimator, sample, progress), facts)
+    trials = Trials(estimator, sample, progress)
+    exact = trials.growing()
+    on_bases = {}
+    if isinstance(estimator, SVM) and (facts.basis or not facts.is_linear):
+        on_bases = trials.on_bases(planner.last_scored(exact), facts.basis)
+    return planner.forecast(exact, on_bases, facts)
 
 
 def _capacity(settings: Cluster) -> tuple[int, int]:
@@ -83,30 +96,3 @@ def _draw(source: Source, rows: int, progress: Progress) -> tuple[Block, int]:
         raise InputError("there are no rows to train on")
     sample = Block.join(parts)
     return sample.take(random.permutation(len(sample))), total_bytes
-
-
-def _try_samples(estimator: KernelMachine, sample: Block, progress: Progress) -> list[Trial]:
-    trials: list[Trial] = []
-    for rows in planner.trial_sizes(len(sample)):
-        progress.phase(f"fitting {rows:,} rows")
-        part = sample.take(slice(rows))
-        try:
-            seconds = _time_fit(estimator, part)
-        except InputError:  # a small sample may lack a class
-            if rows == len(sample):
-                raise
-            continue
-        if planner.may_have_compiled(seconds, trials):
-            seconds = _time_fit(estimator, part)
-        trials.append(Trial(rows, len(estimator.model_.ids), round(seconds, 4)))
-        if planner.are_enough(trials):
-            break
-    return trials
-
-
-def _time_fit(estimator: KernelMachine, rows: Block) -> float:
-    X = rows.X[:, rows.ids] if estimator.kernel == "precomputed" else rows.X  # its columns are the rows too
-    began = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        estimator.fit(X, rows.y, rows.weight, client=False)
-    return time.perf_counter() - began

@@ -10,7 +10,7 @@ from dsvm.jobs.summary import brief, describe_model
 from dsvm.model.file import read_model
 from dsvm.model.model import Model
 
-NOTABLE = "kernel", "C", "nu", "epsilon", "delta", "n_components", "class_weight", "probability"
+NOTABLE = "kernel", "C", "nu", "epsilon", "delta", "basis", "n_components", "class_weight", "probability"
 NOTABLE_BY_KERNEL = {"poly": ("degree", "coef0"), "sigmoid": ("coef0",)}
 
 

@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     from dsvm.model.model import Model
 
 MOST_HISTORY = 500  # entries: the file does not grow with the run
-BRIEF = "type", "n_rows", "n_features", "n_support", "rounds", "seconds", "best_params", "best_score", "certificate"
+BRIEF = (
+    "type",
+    "n_rows",
+    "n_features",
+    "n_support",
+    "rounds",
+    "seconds",
+    "best_params",
+    "best_score",
+    "certificate",
+    "restriction",
+)
 MOST_BRIEF_COLUMNS = 5
 UNTESTED = "untested"
 
@@ -54,12 +65,22 @@ class Summary(BaseModel):
         return self.certificate.converged and gap is not None and gap <= tol
 
 
+def restriction_of(model: "Model") -> str | None:
+    """In words, for a model that is not exact."""
+    if model.certificate is None or model.certificate.exact:
+        return None
+    if model.witness is None:
+        return f"not exact: compressed to {len(model.ids):,} vectors, with nothing certified"
+    return f"not exact: the certificate is for the problem restricted to {len(model.ids):,} centres"
+
+
 def describe_model(model: "Model") -> Record:
     recipe = model.recipe
     kernel = model.expansion.kernel
     facts: dict[str, object] = {
         "type": model.type,
         "certificate": model.certificate,
+        "restriction": restriction_of(model),
         "tol": model.parameters.get("tol"),
         "definite": kernel.is_definite,
         "gamma": kernel.gamma if "gamma" in kernel.parameters else None,
@@ -73,8 +94,9 @@ def describe_model(model: "Model") -> Record:
         facts["threshold"] = model.threshold
     if model.type != "kernel-pca" and model.certificate:
         facts["margin"] = model.margin[0] if len(model.margin) == 1 else model.margin
-        facts["n_free"] = model.statistics["free"].sum()
-        facts["n_bounded"] = model.statistics["bounded"].sum()
+        if model.certificate.exact:  # a basis's centres are neither
+            facts["n_free"] = model.statistics["free"].sum()
+            facts["n_bounded"] = model.statistics["bounded"].sum()
     return record(facts)
 
 

@@ -47,6 +47,7 @@ MUTUAL_TASKS = 4  # for each thread of a cluster, to even out the load
 PROBES = 128  # support vectors that give an intercept when no time is left for a sweep
 GRACE_SHARE, LEAST_GRACE_SECONDS = 1 / 4, 1.0  # of `max_time`, that the last sweep may overrun it
 HELD_OUT_SLACK = 1e-6  # that pruning may drop from a fold's decision values
+SLOW_SECONDS = 3600  # a fit that expects to take longer names the choices
 FIRST_CHECKPOINT_SECONDS = 0.1
 CHECKPOINT_PAUSE = 30  # times the last write, so that checkpoints cost about 3% of a run
 RADIUS_ROWS, DIAGONAL_ROWS = 256, 16  # give the data's size in feature space, and a typical K(x, x)

@@ -1,11 +1,20 @@
 """What a run is doing now, for progress displays, and what it did, for reports."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict, Unpack
+
+from dsvm.planner.cascade import SLOW_SECONDS
+
+ADVICE = (
+    "this exact fit will take about %s. It goes on, but there are quicker ways: a basis (such as basis=2000) trains in "
+    "linear time, a sample of the rows or more workers shorten it, and max_time ends it with the best model so far. "
+    "`dsvm train --dry-run` shows what a basis or a sample would lose"
+)
 
 
 class Status(NamedTuple):
@@ -74,6 +83,7 @@ class RunLog:
     tree: list[TreeNode] = field(default_factory=list)
     began: float = field(default_factory=time.time)
     label: str = ""
+    may_advise: bool = True  # once, and only where a person would read it
 
     def report(self, phase: str | None, done: int = 0, total: int = 0, **news: Unpack[News]) -> None:
         """A `phase` of None is the present one."""
@@ -90,6 +100,13 @@ class RunLog:
         """Without `n_support`, the number that is reported is near the final one."""
         expected_seconds = time.time() - self.began + seconds_left
         self.status = self.status._replace(expected_seconds=expected_seconds, expected_support=n_support)
+        self.advise()
+
+    def advise(self) -> None:
+        """Name the choices, if the fit now expects to be very slow."""
+        if self.may_advise and self.status.expected_seconds > SLOW_SECONDS:
+            self.may_advise = False
+            logging.getLogger("dsvm").warning(ADVICE, _duration(self.status.expected_seconds))
 
     @contextmanager
     def labelled(self, label: str) -> Iterator[None]:

@@ -197,4 +197,4 @@ def test_extrapolation_leaves_out_fixed_costs():
 
     support, seconds = extrapolate([trial(16_000), trial(32_000), trial(64_000)], 2_000_000)
     per_sweep = seconds.expected / (2_000_000 / 64_000) ** SWEEP_POWER
-    assert (support.expected, per_sweep) == pytest.approx(trial(2_000_000)[1:], rel=0.01)
+    assert (support.expected, per_sweep) == pytest.approx(trial(2_000_000)[1:3], rel=0.01)
