@@ -21,6 +21,7 @@ class KnownRows(NamedTuple):
 
     ids: np.ndarray
     keys: np.ndarray
+    has_weight: np.ndarray
     y: np.ndarray | None
 
 
@@ -38,9 +39,11 @@ def know_rows(source: Source) -> KnownRows:
     parts = []
     for piece in source.pieces(int(PIECE_BYTES)):
         block = piece.load()
-        parts.append(KnownRows(block.ids, row_keys(block.X), block.y))
-    ids, keys, labels = zip(*parts, strict=True)
-    return KnownRows(np.concatenate(ids), np.concatenate(keys), None if labels[0] is None else np.concatenate(labels))
+        has_weight = np.ones(len(block), bool) if block.weight is None else block.weight > 0
+        parts.append(KnownRows(block.ids, row_keys(block.X), has_weight, block.y))
+    ids, keys, weighted, labels = zip(*parts, strict=True)
+    y = None if labels[0] is None else np.concatenate(labels)
+    return KnownRows(np.concatenate(ids), np.concatenate(keys), np.concatenate(weighted), y)
 
 
 def write_values(location: Location, model_file: Location, rows: KnownRows, left: RowValues) -> None:

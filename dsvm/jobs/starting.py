@@ -83,7 +83,7 @@ class Start:
             progress.note("start_from: only the encoding is kept, since the classes have changed")
             return None
         places = self._support_places(rows)
-        has_left = places == NOWHERE
+        has_left = (places == NOWHERE) | ~rows.has_weight[places]  # without weight, a row has no multiplier
         progress.note(f"start_from: found {(~has_left).sum():,} of its {len(places):,} support vectors again")
         unused_ids = rows.ids[-1] + 1 + np.arange(len(places))
         moved = replace(model, ids=np.where(has_left, unused_ids, rows.ids[places]))

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -72,6 +73,17 @@ def test_the_values_that_a_run_leaves_save_work_and_are_only_a_cache(cli, addres
     Path("march/values.npz").write_bytes(b"PK")
     entries()
     assert train(cli, "april.npz", "march", model, "--set", "start_from=march", "--overwrite").is_refusal("input")
+
+
+def test_a_support_vector_that_has_lost_its_weight_leaves_no_trace(cli):
+    for name, rows, n_dropped in (("march", MARCH, 0), ("april", APRIL, 200)):
+        np.savez(name, X=X[rows], y=SCORE[rows] > 0, weight=np.arange(2000.0) >= n_dropped)
+    common = {"partitions": 3}, "--set", "data.weight=weight"
+    train(cli, "march.npz", "march", *common)
+    n_kept = np.isin(dsvm.load("march/model.dsvm").support_, APRIL[200:]).sum()
+    told = train(cli, "april.npz", "april", *common, "--set", "start_from=march").err
+    assert int(re.search(r"found ([\d,]+)", told)[1].replace(",", "")) == pytest.approx(n_kept, abs=5)
+    assert cli("verify", "april", "april.npz").status == 0
 
 
 def test_the_encoding_the_scaling_and_gamma_are_kept(cli):
