@@ -128,10 +128,9 @@ class Tiling:
 
     def _share_of_limits(self, spent: int, n_problems: int) -> Limits:
         """For each of so many problems. The executor keeps the time."""
-        steps = self.limits.steps
-        return replace(
-            self.limits, steps=(steps - spent) // n_problems if steps < math.inf else steps, deadline=math.inf
-        )
+        left = self.limits.steps - spent
+        each = left // n_problems if left < math.inf else left
+        return replace(self.limits, steps=each, deadline=math.inf)
 
     def _run(self, tasks: Sequence[Task[Result]], done: Done[Result]) -> None:
         count = self.log.counting("pairs", len(tasks))
