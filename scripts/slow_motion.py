@@ -33,7 +33,7 @@ import dsvm
 CORES_USED = 0.85  # the rest is for the throttle itself
 LOOK_SECONDS = 0.004
 SAVINGS_SECONDS, IDLE_SAVINGS_SECONDS = 0.016, 0.0005  # of unused time that a process may spend later
-WARMING_ROWS = 6000
+COMPILING_ROWS, WARMING_ROWS = 80_000, 6000  # enough to take a large job's paths, and to start a cluster's
 PLACE = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 HOUSEKEEPING = {  # timers do not slow down, so they would take much of each share
     "admin.tick.interval": "2s",
@@ -172,7 +172,7 @@ def main() -> None:
     logging.getLogger("distributed").setLevel(logging.WARNING)
     dask.config.set({f"distributed.{key}": value for key, value in HOUSEKEEPING.items()})
     job = Job(options.data, options.estimator)
-    job.fit(WARMING_ROWS, client=False)
+    job.fit(min(COMPILING_ROWS, len(job.y) // 4), client=False)
     for workers in options.workers:
         found = on_cluster(job, workers) if workers else alone(job)
         line = json.dumps({"data": options.data.stem, "rows": len(job.y), "workers": workers, **found})

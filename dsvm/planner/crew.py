@@ -1,6 +1,5 @@
 """A crew: how many workers help one solve, and how they share a product."""
 
-import math
 from collections.abc import Sequence
 
 from dsvm.planner.machines import Machines
@@ -45,7 +44,7 @@ def parts_folds(n_chains: int, machines: Machines) -> bool:
 
 def crew_size(seconds: float, workers: int, solves: int) -> int:
     """With its lead, if so many `solves` share the cluster."""
-    return max(min(int(seconds / MEMBER_SECONDS), math.ceil(workers / max(solves, 1))), 1)
+    return max(min(int(seconds / MEMBER_SECONDS), workers // max(solves, 1)), 1)
 
 
 def product_shares(cycles: float, product: ProductPlan, own_threads: int, helpers: Sequence[int]) -> list[float]:

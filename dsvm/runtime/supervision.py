@@ -4,6 +4,7 @@ import concurrent.futures
 import pickle
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -34,13 +35,17 @@ class Seats:
 
     @contextmanager
     def taken(self, name: str, seconds: float) -> Iterator[list[str]]:
-        """For so many `seconds` of work. The first address is the lead's, which has to share if none is free."""
+        """For so many `seconds` of work. The first address is the lead's, which may be another crew's helper till now."""
         with self._lock:
             working = self._roster.working
             if not working:
                 raise Upset
-            members = [address for crew in self._crews.values() for address in crew]
-            lead = min(working, key=lambda a: (members.count(a), working[a].is_paused, working[a].is_busy, a))
+            leads = Counter(crew[0] for crew in self._crews.values())
+            helpers = {address for crew in self._crews.values() for address in crew[1:]}
+            lead = min(working, key=lambda a: (leads[a], a in helpers, working[a].is_paused, working[a].is_busy, a))
+            for crew in self._crews.values():
+                if lead in crew[1:]:
+                    crew.remove(lead)
             self._crews[name] = [lead]
         try:
             yield self.grown(name, seconds)
@@ -57,7 +62,7 @@ class Seats:
             free = working.keys() - {address for other in self._crews.values() for address in other}
             wanted = planner.crew_size(seconds, len(working), self._solvers.size - self._solvers.idle)
             self._crews[name] = crew + sorted(free)[: max(wanted - len(crew), 0)]
-            return self._crews[name]
+            return list(self._crews[name])
 
 
 @dataclass
