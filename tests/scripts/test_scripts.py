@@ -4,10 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 import zarr
-from sklearn.datasets import dump_svmlight_file, make_blobs
+from sklearn.datasets import make_blobs
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
@@ -43,19 +44,26 @@ def test_benchmark_adds_to_its_results_and_the_tools_agree(tmp_path):
     assert 0 < ours["kkt_gap"] <= 1e-3 and "> 10.0x" in done.stdout and chart.exists()
 
 
-def test_replay_schedules_batches_in_order(script, tmp_path):
-    tasks = [("leaf", 1, 4, 0)] * 4 + [("root", 2, 4, 10**9)]
-    records = [{"phase": p, "batch": b, "worker": "w", "seconds": s, "nbytes": n} for p, b, s, n in tasks]
-    (tmp_path / "tasks.json").write_text(json.dumps(records))
-    out = script("project_scaling.py", "replay", tmp_path / "tasks.json", "--workers", 2, 64)
-    assert "serial share 20.0%" in out and "| 2 | 13.0" in out and "| 64 | 9.0" in out
+def test_the_projection_recovers_a_known_model(script, tmp_path):
+    def seconds(rows, workers):
+        alone = 1e-9 * rows**2
+        return 1.25 * alone / workers + 1e-5 * rows + 0.01 * workers if workers else alone
+
+    runs = [{"rows": n, "workers": P, "seconds": seconds(n, P)} for n in (10**5, 10**6) for P in (0, 4, 8, 16)]
+    (tmp_path / "runs.json").write_text("\n".join(map(json.dumps, runs)))
+    out = script("project_scaling.py", tmp_path / "runs.json", "--rows", 10**7, "--workers", 64)
+    assert "rows^2.00" in out and "1.25 T / P + 1e-05 rows + 0.01 P" in out
+    assert f"| 10,000,000 | {seconds(1e7, 0) / seconds(1e7, 64):.0f}x |" in out
 
 
-def test_record_partitions_for_the_cluster(script, tmp_path):
-    dump_svmlight_file(*make_blobs(20_000, centers=2, random_state=1), str(tmp_path / "data"))
-    out = script("project_scaling.py", "record", tmp_path / "data", "--workers", 16, "--leaf-each")
-    one, sixteen = (int(line.split("|")[2]) for line in out.splitlines()[-2:])
-    assert one < sixteen == 16
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's clocks")
+def test_slow_motion_gives_the_same_answer_on_a_cluster(script, tmp_path):
+    X, y = make_blobs(400, centers=2, random_state=1)
+    np.savez(tmp_path / "data.npz", X=X, y=y)
+    out = script("slow_motion.py", tmp_path / "data.npz", "dsvm.SVC()", "--workers", 0, 2)
+    alone, cluster = map(json.loads, out.splitlines())
+    assert cluster["converged"] and cluster["objective"] == pytest.approx(alone["objective"], rel=1e-5)
+    assert cluster["scheduler"] > 0 and cluster["all_workers"] >= cluster["busiest_worker"] > 0
 
 
 @pytest.mark.parametrize(("problem", "width"), [("margin", 100), ("overlap", 10), ("wide", 20_000)])
