@@ -61,7 +61,8 @@ def main() -> None:
     scaling = Scaling(runs)
     shared, each_row, each_worker = scaling.factors
     print(
-        f"T grows as rows^{scaling.power:.2f}. Seconds = {shared:.2f} T / P + {each_row:.2g} rows + {each_worker:.2g} P\n"
+        f"T grows as rows^{scaling.power:.2f}.\n"
+        f"Seconds = {shared:.2f} T / P + {each_row:.2g} rows + {each_worker:.2g} P\n"
     )
 
     fitted = [

@@ -172,7 +172,7 @@ def main() -> None:
     logging.getLogger("distributed").setLevel(logging.WARNING)
     dask.config.set({f"distributed.{key}": value for key, value in HOUSEKEEPING.items()})
     job = Job(options.data, options.estimator)
-    job.fit(min(COMPILING_ROWS, len(job.y) // 4), client=False)
+    job.fit(min(COMPILING_ROWS, len(job.y) // 2), client=False)
     for workers in options.workers:
         found = on_cluster(job, workers) if workers else alone(job)
         line = json.dumps({"data": options.data.stem, "rows": len(job.y), "workers": workers, **found})

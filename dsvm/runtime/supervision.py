@@ -35,7 +35,7 @@ class Seats:
 
     @contextmanager
     def taken(self, name: str, seconds: float) -> Iterator[list[str]]:
-        """For so many `seconds` of work. The first address is the lead's, which may be another crew's helper till now."""
+        """For so many `seconds` of work. The first address is the lead's, and may have been another's helper."""
         with self._lock:
             working = self._roster.working
             if not working:
