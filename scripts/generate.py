@@ -14,6 +14,8 @@ import yaml
 import zarr
 
 CHUNK_BYTES = 8_000_000
+CAUSES = 8
+SCALING_ROWS = 20_000  # the same for every chunk
 Rows = tuple[np.ndarray, np.ndarray]
 
 
@@ -38,6 +40,26 @@ def wide(rng: np.random.Generator, rows: int, width: int) -> Rows:
     return X, y
 
 
+def _measurements(rng: np.random.Generator, rows: int, width: int) -> Rows:
+    linear, bent = np.random.default_rng(7).normal(size=(2, CAUSES, width)) / CAUSES**0.5
+    z = rng.normal(size=(rows, CAUSES))
+    X = z @ linear + np.tanh(z @ bent) ** 2 + 0.1 * rng.normal(size=(rows, width))
+    return X, z[:, 0] + z[:, 1] * z[:, 2] + np.abs(z[:, 3]) - 0.8 + 1.3 * rng.normal(size=rows) > 0
+
+
+def causes(rng: np.random.Generator, rows: int, width: int) -> Rows:
+    """Standardised measurements of a few causes. Half the rows are support vectors, and few of those are free."""
+    usual, _ = _measurements(np.random.default_rng(0), SCALING_ROWS, width)
+    X, y = _measurements(rng, rows, width)
+    return (X - usual.mean(axis=0)) / usual.std(axis=0), y
+
+
+def curved(rng: np.random.Generator, rows: int, width: int) -> Rows:
+    """Independent features. A quarter of the rows are support vectors, and many of those are free."""
+    X = rng.normal(size=(rows, width))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=rows) > 0
+
+
 class Problem(NamedTuple):
     draw: Callable[[np.random.Generator, int, int], Rows]
     rows: int
@@ -50,6 +72,8 @@ PROBLEMS = {
     "margin": Problem(margin, 20_000_000, 100, {"C": 1, "gamma": 2}, "1GB"),
     "overlap": Problem(overlap, 2_000_000, 10, {"C": 20, "gamma": 0.3}, "1GB"),
     "wide": Problem(wide, 12_000, 20_000, {"C": 1, "gamma": "auto"}, "800MB"),
+    "causes": Problem(causes, 10_000_000, 18, {"C": 1, "gamma": 1 / 18, "basis": 2000}, "1GB"),
+    "curved": Problem(curved, 300_000, 12, {"C": 4, "gamma": 0.1}, "1GB"),
 }
 
 

@@ -52,6 +52,7 @@ def iterates(objective: Objective, point: np.ndarray, slope: Slope, unit: float)
                 secants.append(secant)
             point = point + step
             slope = reached
+        del hessian  # before the next one is built
 
 
 def best_length(objective: Objective, point: np.ndarray, slope: Slope, step: np.ndarray) -> float:

@@ -149,8 +149,8 @@ class _Solver:
         counts = self.job.statistics.tally.counts
         counts = counts[list(problem.roles)] if len(problem.roles) > 1 else counts
         n_variables = float(counts.sum() * len(sides))
-        row_bytes = self.job.backend.row_bytes(np.float64)
         is_linear = isinstance(space, LinearSpace)
+        row_bytes = self.job.backend.row_bytes(np.float64 if is_linear else self.job.dtype)
         facts = planner.LinearFacts(
             n_variables=n_variables,
             rarest_class=float(counts.min()),
