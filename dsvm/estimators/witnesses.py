@@ -8,8 +8,10 @@ import numpy as np
 from dsvm.cascade import Guess, Multipliers, RestrictedSolution
 from dsvm.data.blocks import Block, Matrix
 from dsvm.estimators.solutions import guesses_of
+from dsvm.kernels.choice import backend_for
 from dsvm.kernels.kernel import Kernel
 from dsvm.kernels.rows import Weights
+from dsvm.kernels.span import centre_gram
 from dsvm.model.expansion import Expansion
 from dsvm.model.model import Model
 from dsvm.model.witness import LEVELS, Witness
@@ -36,8 +38,13 @@ class Restricted(NamedTuple):
 
     def mismatch(self, at_centres: np.ndarray) -> float:
         """The function is the projection of Kβ if the two agree at the centres."""
-        own = self._product(self.centres.X, self.centres, self.coefficients[:, None])[:, 0]
-        return float(np.abs(own - at_centres).max(initial=0))
+        centres = self.centres
+        if not len(centres):
+            return 0.0
+        backend = backend_for(self.kernel, centres.X)
+        prepared = backend.prepare(centres.X, np.arange(len(centres)), centres.ids, np.float64)
+        own = centre_gram(backend, prepared) @ self.coefficients
+        return float(np.abs(own - at_centres).max())
 
     def _product(self, X: Matrix, sources: Block, W: np.ndarray) -> np.ndarray:
         expansion = Expansion(self.kernel, X.shape[1], [sources], Weights.dense(W), np.zeros(W.shape[1]))

@@ -12,6 +12,7 @@ LEAST_ROWS = 8192  # in one problem of the linear kernel. On fewer, the cascade 
 WIDEST_HESSIAN = 2048  # features of the linear kernel. Its factor then takes a twentieth of a second
 CHEAP_HESSIAN = 256  # coefficients up to which every step has its own Hessian, and the levels go on to `tol`
 TALL = 3  # variables for each coefficient. With fewer, all of them are the band, and there are no levels
+WIDE_TALL = 10  # likewise where they are too many for a Hessian, and coordinate descent does well for longer
 LEAST_APPROACHED = 500  # variables, likewise
 
 FIRST_WIDTH, FIRST_FILL = 3, 0.5  # of the targets' spread, and of a bound: every variable starts inside the zone
@@ -77,7 +78,8 @@ LEAST_FOUND = 16  # and so many from even the smallest, which leaves room for it
 BAND_COPIES = 4  # of its rows, while the band grows
 FAR = 1e6  # added to an intercept, it makes all variables want one way
 SUM_PENALTY = 0.05  # of a row's squared norm: more would couple all the steps of coordinate descent
-MOST_EPOCHS = 2000  # of coordinate descent, before SMO takes over
+WIDE_REDUCTION = 0.05  # of the gap, in one round
+MOST_EPOCHS = 20_000  # of coordinate descent, before SMO takes over
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class LinearFacts:
 
     @property
     def is_approached(self) -> bool:
-        return not self.is_wide and self.n_variables > max(TALL * self.size, LEAST_APPROACHED)
+        return self.n_variables > max((WIDE_TALL if self.is_wide else TALL) * self.size, LEAST_APPROACHED)
 
 
 class Goal(NamedTuple):
@@ -112,6 +114,7 @@ class Goal(NamedTuple):
 class HessianPlan(NamedTuple):
     rows: float
     steps: int
+    is_diagonal: bool = False
 
 
 class FinishPlan(NamedTuple):
@@ -199,7 +202,10 @@ def band_shards(machines: Machines) -> int:
     return SHARDS_PER_THREAD * machines.threads
 
 
-def plan_hessian(size: int, pass_cycles: float, prunes: bool) -> HessianPlan:
+def plan_hessian(facts: LinearFacts, pass_cycles: float, prunes: bool) -> HessianPlan:
+    size = facts.size
+    if facts.is_wide:
+        return HessianPlan(HESSIAN_ROWS[-1] * size, HESSIAN_STEPS, is_diagonal=True)
     if prunes:
         return HessianPlan(PRUNED_HESSIAN_ROWS * size, HESSIAN_STEPS)
     affordable = HESSIAN_PASSES * pass_cycles * HESSIAN_RATE / size**2
@@ -214,6 +220,11 @@ def hessian_run(size: int, prunes: bool) -> int:
 
 def joining(facts: LinearFacts) -> int:
     return max(JOINING * facts.size, LEAST_JOINING)
+
+
+def band_goal(facts: LinearFacts, goal: float, gap: float) -> float:
+    """Coordinate descent pays for every digit, and the variables that are yet to join would undo the last ones."""
+    return max(goal, WIDE_REDUCTION * gap) if facts.is_wide else goal
 
 
 def plan_finish(facts: LinearFacts, width: float | None) -> FinishPlan:

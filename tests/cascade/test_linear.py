@@ -60,6 +60,12 @@ def test_smooth_losses_are_stationary(kind):
     assert np.abs(X.T @ pulls - model.coef_[0]).max() < 1e-3 * len(y) and abs(pulls.mean()) < 1e-3
 
 
+def test_tiny_targets_are_fitted_as_well_as_usual_ones():
+    X, y = curve(3000)
+    usual, tiny = (dsvm.SVR(kernel="linear", epsilon=0).fit(X, unit * y).score(X, unit * y) for unit in (1, 1e-6))
+    assert tiny == pytest.approx(usual, abs=0.01)
+
+
 def awkward(name):
     X, y = blobs(6000, d=8, spread=0.3)
     rng = np.random.default_rng(1)
@@ -102,6 +108,14 @@ def test_awkward_data_is_certified(name):
     model = dsvm.SVC(kernel="linear", C=C).fit(X, y)
     assert is_verified(model, X, y)
     assert binary_kkt(model, X - X.mean(axis=0, dtype=float), y)[0] <= 1.001e-3
+
+
+def test_many_rows_of_many_features_are_approached_with_a_diagonal_hessian(monkeypatch):
+    monkeypatch.setattr(planner, "WIDEST_HESSIAN", 100)
+    monkeypatch.setattr(planner, "CHEAP_HESSIAN", 50)
+    X, y = words(6000, 300)
+    model = dsvm.SVC(kernel="linear").fit(X, y)
+    assert is_verified(model, X, y) and model.run_.rounds > 3
 
 
 def test_the_primal_dual_steps_take_over_from_a_crawling_level(monkeypatch):

@@ -34,7 +34,7 @@ def faults(model, X, y):
 def test_the_model_is_the_optimum_on_its_centres(name, n, tmp_path):
     X, y = curve(n)
     y = (y > 0).astype(int) if name.endswith("SVC") else y
-    model = getattr(dsvm, name)(gamma=0.5, basis=30, tol=1e-6).fit(X, y)
+    model = getattr(dsvm, name)(gamma=0.5, basis=30, tol=1e-9).fit(X, y)
     F = features(model, X)
     theirs = getattr(svm, name)(kernel="linear", tol=1e-6).fit(F, y)
     assert len(model.support_) == 30 and model.certificate_.converged and not model.certificate_.exact

@@ -47,7 +47,9 @@ def approach(effort: Effort, level: Level | None) -> Smoothing | None:
             strays += 1
             level = level._replace(reach=planner.WIDENING * level.reach, band=min(planner.WIDENING * level.band, 1))
         has_failed = strays > planner.MOST_STRAYS or (descent.end == "crawled" and level.share == 1)
-        if has_failed and facts.has_kinks:
+        if facts.is_wide and descent.end == "crawled" and level.share == 1:
+            return level.smoothing
+        if has_failed and facts.has_kinks and not facts.is_wide:
             return follow_path(effort, min(planner.PATH_WIDENING * level.smoothing.width, effort.first_width))
         if descent.end == "strayed":
             continue
@@ -67,7 +69,7 @@ def _descend(effort: Effort, level: Level, earlier: np.ndarray) -> _Descent:
         start = start + retreat * (earlier - start)
         objective = objective.moved_to(start)
         slope = objective.slope(start)
-    for count, reached in enumerate(iterates(objective, start, slope, effort.curvature(width))):
+    for count, reached in enumerate(iterates(objective, start, slope, effort.facts, effort.curvature(width))):
         effort.point = reached.point
         totals = reached.slope.totals
         least_width = effort.least_width(totals[SQUARES] / level.share)

@@ -55,14 +55,22 @@ class Effort:
         return float(np.median(self.probe.target)) if self.probe.size else 0.0
 
     @cached_property
+    def _spread(self) -> float:
+        return float(np.abs(self.probe.target - self.typical_target).max(initial=0))
+
+    @cached_property
+    def tol(self) -> float:
+        """Tiny targets would drown in an error of `tol`, however large the multipliers that cancel to give them."""
+        return certification.tolerance(self.limits.tol, self._spread or math.inf)
+
+    @cached_property
     def first_width(self) -> float:
         """Of a zone that holds every variable. Where the targets are all equal, the sums bound the function."""
-        spread = float(np.abs(self.probe.target - self.typical_target).max(initial=0))
-        return planner.FIRST_WIDTH * (spread or float(np.abs(self.sums).sum()) * self.scale.diagonal or 1.0)
+        return planner.FIRST_WIDTH * (self._spread or float(np.abs(self.sums).sum()) * self.scale.diagonal or 1.0)
 
     def least_width(self, squares: float) -> float:
         """Of the last zone, if Σβ² is so large."""
-        tolerance = certification.tolerance(self.limits.tol, math.sqrt(max(squares, 0)) * self.scale.diagonal)
+        tolerance = certification.tolerance(self.tol, math.sqrt(max(squares, 0)) * self.scale.diagonal)
         return max(planner.LAST_WIDTH * tolerance, planner.FINEST * self.first_width)
 
     def curvature(self, width: float) -> float:

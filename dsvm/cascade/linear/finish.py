@@ -25,7 +25,7 @@ class Finished(NamedTuple):
 
 def finish(effort: Effort, multipliers: Multipliers) -> Finished:
     """Leaves the function of the returned multipliers in `effort.point`."""
-    tol = effort.limits.tol
+    tol = effort.tol
     passes = effort.passes.select(Selection(effort.problem))
     plan = planner.plan_finish(effort.facts, None if multipliers.reference is None else multipliers.smoothing.width)
     certifier = Certifier(
@@ -39,14 +39,16 @@ def finish(effort: Effort, multipliers: Multipliers) -> Finished:
     effort.count_round("finishing")
     band, summary = _first_band(effort, passes, multipliers, plan)
     goal = certification.FIRST_GOAL * (summary.tolerance(tol, effort.scale) if summary.mass else tol)
+    gap = 0.0 if multipliers.reference is None else multipliers.smoothing.width
     while True:
-        band.solve(goal)
+        band.solve(planner.band_goal(effort.facts, goal, gap))
         v = band.shard.v
         multipliers = multipliers.with_listed(v)
         intercepts = Summary.of(v).intercepts()
         effort.point = np.concatenate([effort.space.coefficients(band.w), intercepts])
         wanted = Wanted(band.steering(intercepts), -plan.reach, goal / 2, plan.share, np.sort(v.name))
         summary, _, found = survey_all(passes, multipliers, effort.point, wanted, plan.joining)
+        gap = summary.gap
         effort.log.report(None, kkt_gap=summary.gap, objective=summary.objective)
         is_short_of_room = not summary.is_feasible(effort.problem.formulation) and found.v.size > 0
         if not (is_short_of_room and band.excess.any() and effort.may_improve()):

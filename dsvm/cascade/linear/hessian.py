@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 
 from dsvm.cascade.linear.spaces import Products, Shard, Space
 from dsvm.kernels.algebra import add_gram, blocks
+from dsvm.kernels.linear import add_normal
 from dsvm.planner import linear as planner
 from dsvm.solver.variables import GROUPS
 from dsvm.threads import single_threaded_blas, team
@@ -74,3 +75,15 @@ class Hessian:
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return linalg.blas.dtrsv(self._factor, linalg.blas.dtrsv(self._factor, gradient, trans=1))
+
+
+class Diagonal:
+    """Stands in for the Hessian of the linear kernel, where the features are too many for the whole of it."""
+
+    def __init__(self, shard: Shard, D: np.ndarray, unit: float) -> None:
+        squares = np.zeros(shard.A.width)
+        add_normal(shard.A._replace(data=np.square(shard.A.data)), shard.rows, D, squares)
+        self._entries = np.concatenate([1 + squares, unit + np.bincount(shard.v.group, D, GROUPS)])
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient / self._entries

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.linear.hessian import Hessian
+from dsvm.cascade.linear.hessian import Diagonal, Hessian
 from dsvm.cascade.linear.objective import Objective, Slope
 from dsvm.planner import linear as planner
 from dsvm.solver.smoothing import COUNT, SLOPE
@@ -24,14 +24,16 @@ class _Secant(NamedTuple):
     change: np.ndarray  # of the gradient
 
 
-def iterates(objective: Objective, point: np.ndarray, slope: Slope, unit: float) -> Iterator[Iterate]:
+def iterates(
+    objective: Objective, point: np.ndarray, slope: Slope, facts: planner.LinearFacts, unit: float
+) -> Iterator[Iterate]:
     """Ever better points, until rounding allows no descent. `unit` is a typical variable's curvature in the zone."""
     products = objective.space.products
-    plan = planner.plan_hessian(products.size, objective.size * products.cycles, products.prunes)
+    plan = planner.plan_hessian(facts, objective.size * products.cycles, products.prunes)
     secants = deque[_Secant](maxlen=planner.SECANTS)
     while True:
-        hessian = objective.hessian(point, slope, plan.rows, unit)
-        if slope.totals[COUNT] <= plan.rows:  # this Hessian is the true one
+        hessian = objective.hessian(point, slope, plan, unit)
+        if slope.totals[COUNT] <= plan.rows and not plan.is_diagonal:  # this Hessian is the true one
             secants.clear()
         for _ in range(plan.steps):
             step = -_solve(hessian, secants, slope.gradient)
@@ -79,7 +81,7 @@ def best_length(objective: Objective, point: np.ndarray, slope: Slope, step: np.
     return short
 
 
-def _solve(hessian: Hessian, secants: deque[_Secant], gradient: np.ndarray) -> np.ndarray:
+def _solve(hessian: Hessian | Diagonal, secants: deque[_Secant], gradient: np.ndarray) -> np.ndarray:
     """L-BFGS's two loops, around the Hessian's inverse."""
     weights = []
     for step, change in reversed(secants):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.linear.hessian import Hessian, curvature_of
+from dsvm.cascade.linear.hessian import Diagonal, Hessian, curvature_of
 from dsvm.cascade.linear.passes import Passes
 from dsvm.cascade.linear.spaces import Products, Shard, Space
 from dsvm.planner import linear as planner
@@ -145,12 +145,14 @@ class Objective:
         drift = math.sqrt(sum(changes) / max(self.size, 1)) / self.reach
         return Slope(own - self.weight * (self.pull + sum(pulls)), total, drift)
 
-    def hessian(self, point: np.ndarray, slope: Slope, most: float, unit: float) -> Hessian:
+    def hessian(self, point: np.ndarray, slope: Slope, plan: planner.HessianPlan, unit: float) -> Hessian | Diagonal:
         """From a sample of the zone, which comes to the driver. `unit` is a typical variable's curvature there."""
-        share = min(most / max(slope.totals[COUNT], 1), 1)
+        share = min(plan.rows / max(slope.totals[COUNT], 1), 1)
         zone = Shard.packed(self.passes.run(_zone, point, self.smoothing, share))
-        curvature = curvature_of(zone, self.space.products, zone.v.gradient * (self.weight / share))
-        return Hessian(self.space, [curvature], self.weight * unit)
+        D = zone.v.gradient * (self.weight / share)
+        if plan.is_diagonal:
+            return Diagonal(zone, D, self.weight * unit)
+        return Hessian(self.space, [curvature_of(zone, self.space.products, D)], self.weight * unit)
 
     def along(self, point: np.ndarray, slope: Slope, step: np.ndarray) -> Callable[[float], float]:
         """The derivative at point + length x step, for a length from 0 to 1. It takes no further kernel values."""
