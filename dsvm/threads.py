@@ -79,12 +79,11 @@ class Team:
             if outer is _ALONE and _local.scratch_bytes > KEPT_SCRATCH_BYTES:
                 _trim_scratch()
 
-    def grow(self, size: int) -> None:
+    def resize(self, size: int) -> None:
         """While no `map` is running."""
-        if size > self.size:
-            self._count_idle(size - self.size)
-            self.size = size
-            self._pool = None  # its threads end when it is collected
+        self._count_idle(size - self.size)
+        self.size = size
+        self._pool = None  # its threads end when it is collected
 
     def check(self) -> None:
         if self.is_stopped or time.monotonic() > self.deadline:

@@ -34,8 +34,9 @@ def _values_left(site: Site) -> RowValues:
 def values_to_leave(state: State, gradient: Gradient) -> RowValues | None:
     """Of a single problem that keeps its work, and is large enough for its sweeps to matter."""
     problems = state.batch.problems
-    is_own = len(problems) == 1 and problems[0].fold is None and state.checkpoint is not None
-    if not is_own or not planner.carries(state.partitions.n_rows, state.batch.backend.plan):
+    is_own = len(problems) == 1 and problems[0].fold is None
+    is_kept = state.checkpoint is not None and state.checkpoint.outlasts_fit
+    if not (is_own and is_kept) or not planner.carries(state.partitions.n_rows, state.batch.backend.plan):
         return None
     parts = gradient.executor.run([task("gather", _values_left, site) for site in gradient.sites()])
     return RowValues(*map(np.concatenate, zip(*parts, strict=True))).ordered()

@@ -28,10 +28,13 @@ class Snapshot(NamedTuple):
     finished_leaves: tuple[int, ...] = ()
     rounds: int = 0
     share: float = 1.0  # of the rows, in the sample that the guesses solve
+    steps: tuple[int, ...] = ()  # that this fit has spent on each problem. A later fit has its own limit
 
 
 class Keeper(Protocol):
     """Where a solve leaves its committed β from time to time."""
+
+    outlasts_fit: bool
 
     def is_due(self) -> bool: ...
 
@@ -39,6 +42,8 @@ class Keeper(Protocol):
 
 
 class Checkpoint:
+    outlasts_fit = True
+
     def __init__(self, folder: Location, fingerprint: str, kernel: Kernel, problems: Sequence[Problem]) -> None:
         identity = hashlib.sha256(repr((fingerprint, kernel, problems)).encode())
         for bits in problems[0].folds:

@@ -11,7 +11,7 @@ from dsvm.cascade.state import Limits
 from dsvm.partitions.partitioned import Partitions
 from dsvm.planner.cascade import SLOW_SECONDS
 from dsvm.planner.crew import COMMIT_SECONDS
-from dsvm.runtime.executor import Errand, Executor
+from dsvm.runtime.executor import SOLVING, Errand, Executor
 from dsvm.runtime.log import RunLog, Status
 from dsvm.runtime.mailbox import Mailbox
 
@@ -31,8 +31,9 @@ class Setting(NamedTuple):
 class _Commits:
     """Takes the place of a checkpoint on the lead."""
 
-    def __init__(self, mailbox: Mailbox) -> None:
+    def __init__(self, mailbox: Mailbox, outlasts_fit: bool) -> None:
         self.mailbox = mailbox
+        self.outlasts_fit = outlasts_fit
         self.written = time.monotonic()
 
     def is_due(self) -> bool:
@@ -61,7 +62,7 @@ class _Work(Generic[T]):
         partitions = replace(partitions, executor=crew)
         limits = replace(limits, deadline=sent + limits.deadline)
         log = replace(log, began=sent + log.began, listener=mailbox.add if self.is_watched else None)
-        result = self.solve(Setting(partitions, limits, log, _Commits(mailbox), start))
+        result = self.solve(Setting(partitions, limits, log, _Commits(mailbox, self.has_checkpoint), start))
         if not self.has_checkpoint:
             mailbox.discard(Snapshot)
         return result, replace(log, listener=None)
@@ -77,6 +78,7 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
     If the lead is lost, another goes on from its last commit.
     """
     partitions, limits, log, checkpoint, start = setting
+    written = start
     is_watched = log.listener is not None or seconds > SLOW_SECONDS / 2  # then its estimate may call for advice
 
     def work() -> _Work[T]:
@@ -91,10 +93,11 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
         return _Work(solve, portable, constants, is_watched, checkpoint is not None)
 
     def hear(news: object) -> None:
-        nonlocal start
+        nonlocal start, written
         if isinstance(news, Snapshot):
             start = news
-            if checkpoint:
+            if checkpoint and checkpoint.is_due():
+                written = news
                 checkpoint.write(news)
         elif isinstance(news, Status):
             log.status = news
@@ -102,7 +105,13 @@ def on_crew(solve: Callable[[Setting], T], setting: Setting, seconds: float, con
             if log.listener:
                 log.listener(news)
 
-    result, its_log = partitions.executor.delegate(Errand("solve", work, seconds, hear, is_watched))
+    deadline = time.monotonic() + limits.deadline - time.time()
+    errand = Errand(SOLVING, work, seconds, hear, is_watched, lambda: sum(start.steps), deadline)
+    try:
+        result, its_log = partitions.executor.delegate(errand)
+    finally:
+        if checkpoint and start is not written:
+            checkpoint.write(start)
     log.status = its_log.status
     log.history += its_log.history
     log.tree += its_log.tree

@@ -40,7 +40,7 @@ from dsvm.partitions.workspace import Workspace
 from dsvm.planner import linear, tabulation
 from dsvm.planner.crew import parts_folds, product_seconds, side_by_side, solve_seconds
 from dsvm.planner.pairs import goes_by_pairs, plan_pairs
-from dsvm.planner.partitions import DataFacts, Wishes, plan_partitions
+from dsvm.planner.partitions import DataFacts, Wishes, leads_per_worker, plan_partitions
 from dsvm.planner.plan import Plan, ProblemFacts, plan_solve
 from dsvm.runtime.choice import ClientChoice, open_executor
 from dsvm.runtime.executor import Executor
@@ -143,7 +143,7 @@ class Session:
         """Make partitions on which `copies` folds of every class pair can be solved together."""
         data = self._input.data
         machines = self._executor.machines
-        facts = self._facts(self._backends.for_kernel(kernel))
+        facts = self._data_facts = self._facts(self._backends.for_kernel(kernel))
         is_passed_over = basis is not None or linear.suits(facts.product, facts.largest_problem)
         self._wishes = Wishes(
             is_in_memory=isinstance(data, Block),
@@ -333,7 +333,10 @@ class Session:
     def side_by_side(self, function: Callable[[Item], None], items: Sequence[Item], allowed: bool = True) -> None:
         """Call a function that solves on each item, several at once if that is `allowed`."""
         if self._cut.has_crew:
-            self._executor.team.grow(side_by_side(self._executor.machines))
+            machines = self._executor.machines
+            self._executor.team.resize(
+                side_by_side(machines, leads_per_worker(self._data_facts, machines, self._wishes))
+            )
         (self._executor.team if allowed else Team()).map(function, items)
 
     def parts_folds(self, n_chains: int) -> bool:

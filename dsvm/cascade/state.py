@@ -81,6 +81,8 @@ class State:
         if has_guess or any(any(problem.formulation.sums()) for problem in problems):
             self.support = feasible_start(self.partitions, problems, snapshot.guesses)
         self.effort.rounds = snapshot.rounds
+        if snapshot.steps:
+            self.effort.steps = list(snapshot.steps)
         if snapshot.stage == ROUNDS or (snapshot.partitioning and snapshot.partitioning == self.partitions.signature):
             self.stage = snapshot.stage
             self.finished_leaves = set(snapshot.finished_leaves)
@@ -96,7 +98,10 @@ class State:
             guesses = [Guess(v.name, v.beta) for v in best.support]
             signature = best.partitions.signature
             finished = tuple(best.finished_leaves)
-            self.checkpoint.write(Snapshot(guesses, best.stage, signature, finished, self.effort.rounds, best.share))
+            steps = tuple(self.effort.steps)
+            self.checkpoint.write(
+                Snapshot(guesses, best.stage, signature, finished, self.effort.rounds, best.share, steps)
+            )
 
     def take(self, q: int, solved: Solved, first: int, last: int) -> None:
         """A node's result, for the partitions from `first` up to `last`."""

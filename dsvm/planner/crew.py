@@ -18,6 +18,7 @@ CHAINS_PER_THREAD = 1  # of candidates, from which they occupy a cluster by them
 VISIT_SECONDS, WATCHED_VISIT_SECONDS = 0.5, 0.1  # between two calls for the news. Each opens a connection
 COMMIT_SECONDS = 1.0  # between two copies of β for the driver, which are what a lost lead falls back on
 LAST_NEWS_SECONDS = 10  # for which they are kept once the lead has ended
+MOST_TIMINGS = 20_000  # of single tasks, that a lead reports
 WATCH_SECONDS = 0.2  # between a member's looks at its own worker
 JOINING_SECONDS = 0.01  # between a waiting helper's looks for its lead
 WAKING_SECONDS = 0.1  # after which a lead that waits for helpers looks at its deadline
@@ -32,9 +33,9 @@ def product_seconds(n_targets: float, n_sources: float, entry_cycles: float) -> 
     return n_targets * n_sources * entry_cycles / CYCLES_PER_SECOND
 
 
-def side_by_side(machines: Machines) -> int:
-    """Solves at once. A driver's thread waits for each."""
-    return min(machines.threads, MOST_SIDE_BY_SIDE)
+def side_by_side(machines: Machines, leads_per_worker: int) -> int:
+    """Solves at once, where a worker has the memory to lead so many. A driver's thread waits for each."""
+    return max(min(machines.threads, machines.workers * leads_per_worker, MOST_SIDE_BY_SIDE), 1)
 
 
 def parts_folds(n_chains: int, machines: Machines) -> bool:

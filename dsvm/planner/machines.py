@@ -30,7 +30,7 @@ class Machines:
     held_bytes: float  # that all the results may use together
     is_local: bool  # tasks share the driver's memory
     core_share: float = 1.0  # of this machine's cores. Those that a fit leaves to others take their memory with them
-    least_bytes: float = 0.0  # that the results may use on the smallest worker of a cluster
+    least_bytes: float = 0.0  # that a crew may use on the smallest worker of a cluster
     is_crew: bool = False  # every worker has all the rows, and one of them runs the solve
 
     @property
@@ -47,7 +47,7 @@ class Machines:
         """What one of so many crews gets."""
         workers = math.ceil(self.workers / sharers)
         threads = math.ceil(self.threads / sharers)
-        return replace(self, workers=workers, threads=threads, held_bytes=self.least_bytes, is_crew=True)
+        return replace(self, workers=workers, threads=threads, held_bytes=self.least_bytes / 2, is_crew=True)
 
     @classmethod
     def local(cls, threads: int, cores: int, memory: float) -> "Machines":
@@ -61,4 +61,4 @@ class Machines:
         limits = [limit or UNLIMITED_BYTES for limit, _ in workers]
         halves = [max(USABLE_SHARE * limit - WORKER_BYTES, LEAST_USABLE_BYTES) / 2 for limit in limits]
         task_bytes = min(half / count for half, count in zip(halves, threads, strict=True))
-        return cls(len(workers), sum(threads), task_bytes, sum(halves), False, least_bytes=min(halves))
+        return cls(len(workers), sum(threads), task_bytes, sum(halves), False, least_bytes=2 * min(halves))

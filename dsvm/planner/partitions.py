@@ -172,16 +172,16 @@ def _columns(facts: DataFacts, wishes: Wishes) -> int:
     return wishes.copies * max(len(facts.class_counts) - 1, 1)
 
 
-def fits_every_worker(facts: DataFacts, machines: Machines, wishes: Wishes) -> bool:
-    """The rows with a sample or a band of them, and beside those all that the lead of a crew knows of each."""
-    rows = (1 + SUBSET_SHARE) * facts.held_row_bytes + facts.row_bytes
-    state = VARIABLE_BYTES + LEAD_COLUMN_BYTES * _columns(facts, wishes)
-    return facts.n_rows * max(rows, state) < machines.least_bytes
+def leads_per_worker(facts: DataFacts, machines: Machines, wishes: Wishes) -> int:
+    """How many solves the smallest worker could lead at once, beside all the rows."""
+    held = facts.stored_row_bytes + facts.product.storage.row_bytes(4) + LABEL_BYTES
+    state = SUBSET_SHARE * held + facts.row_bytes + LEAD_COLUMN_BYTES * (1 + _columns(facts, wishes))
+    return max(int((machines.least_bytes / facts.n_rows - held) // state), 0)
 
 
 def plan_partitions(facts: DataFacts, machines: Machines, wishes: Wishes) -> PartitionPlan:
     """A caller who names the partitions gets a task for each."""
-    if wishes.partitions is None and fits_every_worker(facts, machines, wishes):
+    if wishes.partitions is None and leads_per_worker(facts, machines, wishes):
         return replace(_cut(facts, machines.as_crew(), wishes), has_crew=True)
     return _cut(facts, machines, wishes)
 

@@ -4,6 +4,7 @@ Every call goes through `_surviving`, which is the one answer to a worker that d
 results that went with it, and try again. `lineage.py` knows how to make those again that are still needed.
 """
 
+import math
 import pickle
 import threading
 import time
@@ -14,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
@@ -28,12 +30,12 @@ from dsvm.errors import InputError, RunError
 from dsvm.planner import machines as planner
 from dsvm.planner.machines import Machines
 from dsvm.runtime import members, worker
-from dsvm.runtime.executor import Done, Errand, Executor
+from dsvm.runtime.executor import HELPING, Done, Errand, Executor
 from dsvm.runtime.lineage import Call, Origin, Placement, Remote, pack, trace
 from dsvm.runtime.scattering import scatter
 from dsvm.runtime.supervision import Seats, Supervision
 from dsvm.runtime.tasks import Ref, Task, task
-from dsvm.runtime.watch import Upset, Watch
+from dsvm.runtime.watch import Upset, Watch, finished, gathered
 from dsvm.threads import Team, team
 
 T = TypeVar("T")
@@ -94,7 +96,7 @@ class ClusterExecutor(Executor):
         self._lock = threading.RLock()  # solves that run side by side share the results
         self._kernel_entries = 0
         self._greeted: set[str] = set()
-        self._seats = Seats(self._watch.roster, self.team)
+        self._seats = Seats(self._watch, self.team, self._name)
         self.check_paths([])
 
     @contextmanager
@@ -115,7 +117,9 @@ class ClusterExecutor(Executor):
     def machines(self) -> Machines:
         self._watch.await_workers()
         working = self._watch.roster.working.values()
-        return Machines.cluster([(member.memory_limit, member.threads) for member in working] or [(None, 1)])
+        machines = Machines.cluster([(member.memory_limit, member.threads) for member in working] or [(None, 1)])
+        is_adaptive = getattr(getattr(self.client.cluster, "_adaptive", None), "periodic_callback", None) is not None
+        return replace(machines, least_bytes=0) if is_adaptive else machines  # it grows for tasks, and a crew has few
 
     @property
     def kernel_entries(self) -> int:
@@ -123,7 +127,7 @@ class ClusterExecutor(Executor):
 
     def set_deadline(self, deadline: float) -> None:
         super().set_deadline(deadline)
-        if deadline < float("inf"):
+        if deadline < math.inf:
             self._watch.roster.deadline = deadline
 
     def run(self, tasks: Sequence[Task[T]], done: Done[T] | None = None, spread: bool = False) -> list[T]:
@@ -146,7 +150,7 @@ class ClusterExecutor(Executor):
                     if done:
                         done(i, results[i])
 
-            gather = partial(self.client.gather, asynchronous=True)
+            gather = partial(gathered, self.client)
             self._watch.await_all([partial(gather, [futures[i] for i in group]) for group in groups], epoch, receive)
 
         if tasks:
@@ -169,6 +173,8 @@ class ClusterExecutor(Executor):
 
     def delegate(self, errand: Errand[T]) -> T:
         outcomes: list[members.Outcome] = []
+        if errand.deadline < math.inf:
+            self._watch.roster.deadline = errand.deadline
 
         def attempt() -> None:
             self._watch.await_workers()
@@ -180,7 +186,7 @@ class ClusterExecutor(Executor):
                     task(errand.phase, members.lead, name, machines, errand.work(), self._name, time.monotonic())
                 )
                 remotes = [cast(Remote[object], origin.holder()) for origin in call.inputs]
-                helping = pack(task(members.HELPING, members.assist, name, addresses[0], remotes))
+                helping = pack(task(HELPING, members.assist, name, addresses[0], remotes))
                 with self._lock:
                     inputs = self._futures(call.inputs, addresses)
 
@@ -192,7 +198,7 @@ class ClusterExecutor(Executor):
                 reply = Supervision(self._watch, self._seats, name, errand, submit).see_through(addresses)
             outcomes.append(cast(members.Outcome, self._open(reply)))
 
-        self._surviving(attempt)
+        self._surviving(attempt, errand.progress)
         value, news, timings = outcomes[0]
         batches: dict[int, int] = defaultdict(self._batches.__next__)
         with self._lock:
@@ -206,17 +212,14 @@ class ClusterExecutor(Executor):
             self.check_paths([])
 
     def wait(self, refs: Sequence[Ref[object]]) -> None:
-        async def finished(futures: list[Future]) -> None:
-            for future in futures:  # `distributed.wait` needs `as_current`, which changes Dask's global config
-                await future.exception(asynchronous=True)
-            failed = [future for future in futures if future.status in ("error", "cancelled")]
-            await self.client.gather(failed[:1], asynchronous=True)
+        async def succeeded(futures: list[Future]) -> None:
+            await gathered(self.client, await finished(futures))
 
         def attempt() -> None:
             with self._lock:
                 epoch = self._epoch
                 futures = self._futures([ref.origin for ref in refs if isinstance(ref, Remote)])
-            self._watch.await_all([partial(finished, list(futures.values()))], epoch, lambda *_: None)
+            self._watch.await_all([partial(succeeded, list(futures.values()))], epoch, lambda *_: None)
 
         self._surviving(attempt)
 
@@ -248,8 +251,10 @@ class ClusterExecutor(Executor):
 
         self._surviving(attempt)
 
-    def _surviving(self, attempt: Callable[[], None]) -> None:
-        for upsets in range(planner.MOST_UPSETS):
+    def _surviving(self, attempt: Callable[[], None], progress: Callable[[], float] = lambda: 0) -> None:
+        upsets = 0
+        while upsets < planner.MOST_UPSETS:
+            before = progress()
             self.team.check()
             self._watch.look(at_once=upsets > 0)
             if upsets or self._epoch != self._watch.roster.epoch:
@@ -257,6 +262,7 @@ class ClusterExecutor(Executor):
             with suppress(Upset, CancelledError):
                 return attempt()
             time.sleep(upsets * planner.POLL_SECONDS / 2)
+            upsets = 1 if progress() > before else upsets + 1
         raise RunError(
             "workers died repeatedly, so they may need more memory; or one has taken with it some input that had been "
             "scattered to it"
@@ -267,6 +273,7 @@ class ClusterExecutor(Executor):
         with self._lock:
             self._epoch = self._watch.roster.epoch
             self._allowed = self._watch.roster.allowed
+            self._greeted &= self._watch.roster.working.keys()
             keys = [remote.future.key for remote in self._remotes if remote.future is not None]
             holders = self._watch.ask_scheduler(lambda: self.client.scheduler.who_has(keys=keys))
             for remote in self._remotes:

@@ -1,6 +1,7 @@
 """Where tasks run. The algorithm sees only this interface."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from distributed import Future
 
 T = TypeVar("T")
+SOLVING, HELPING = "solve", "help"  # the phases of the tasks that may hold a worker's thread for long
 Done: TypeAlias = Callable[[int, T], None]
 """Hears of each task's number and result as it arrives, one at a time."""
 Work: TypeAlias = Callable[["Executor", Mailbox], T]
@@ -31,6 +33,8 @@ class Errand(Generic[T]):
     seconds: float  # roughly, on one thread
     hear: Callable[[object], None] = lambda _: None  # of each piece of news
     is_watched: bool = False  # somebody is waiting for those
+    progress: Callable[[], float] = lambda: 0  # by the news so far. Lost workers are borne for as long as it grows
+    deadline: float = math.inf  # that the work keeps by itself, on the clock of `time.monotonic`
 
 
 class Executor(ABC):

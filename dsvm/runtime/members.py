@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,13 +21,11 @@ from dsvm.planner import crew as planner
 from dsvm.planner.machines import Machines
 from dsvm.runtime import worker as accounts
 from dsvm.runtime.crew import Answer, Crew
-from dsvm.runtime.executor import Work
+from dsvm.runtime.executor import HELPING, Work
 from dsvm.runtime.mailbox import Mailbox
 from dsvm.runtime.parcels import Request, Unpacker
 from dsvm.runtime.tasks import Ref, Timing
 from dsvm.threads import Team, team
-
-HELPING = "help"  # the phase of a helper's task
 
 
 class Outcome(NamedTuple):
@@ -91,16 +90,27 @@ async def _watch(worker: Worker, key: Key, own: Team, may_leave: Callable[[], bo
 
 def lead(name: str, machines: Machines, work: Work[object], driver: str, sent: float) -> Outcome:
     worker = distributed.get_worker()
+    greet(worker, driver, sent)  # it may have been restarted at the same address
     loop = _loop_of(worker)
     crew = Crew(team(), machines, worker.address, loop)
     mailbox = Mailbox(sent + accounts.account_of(driver, sent).clock_offset)
     post = _posts[name] = _Post(mailbox, crew)
     watching = asyncio.run_coroutine_threadsafe(_watch(worker, thread_state.key, crew.team), loop)
     try:
-        return Outcome(work(crew, mailbox), mailbox.collect(), crew.timings)
+        return Outcome(work(crew, mailbox), mailbox.collect(), _condensed(crew.timings))
     finally:
         watching.cancel()
         loop.call_soon_threadsafe(_end, name, post)
+
+
+def _condensed(timings: list[Timing]) -> list[Timing]:
+    """Too many are added up by phase and worker."""
+    if len(timings) <= planner.MOST_TIMINGS:
+        return timings
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for timing in timings:
+        totals[timing.phase, timing.worker] += timing.seconds
+    return [Timing(phase, 0, worker, seconds, 0) for (phase, worker), seconds in totals.items()]
 
 
 def _end(name: str, post: _Post) -> None:
@@ -115,11 +125,12 @@ def assist(name: str, address: str, inputs: Sequence[Ref[object]]) -> None:
     """Do what the lead at that address asks, until it ends or this worker has other tasks waiting."""
     worker = distributed.get_worker()
     own = team()
-    watch = _watch(worker, thread_state.key, own, lambda: _is_needed_elsewhere(worker))
+    unpacker = Unpacker(inputs)
+    watch = _watch(worker, thread_state.key, own, lambda: _is_needed_elsewhere(worker, unpacker.is_in_use))
 
     async def serve_while_watched() -> None:
         watching = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(watch, _loop_of(worker)))
-        serving = asyncio.ensure_future(_serve(worker, name, address, Unpacker(inputs), own))
+        serving = asyncio.ensure_future(_serve(worker, name, address, unpacker, own))
         await asyncio.wait([watching, serving], return_when=asyncio.FIRST_COMPLETED)
         watching.cancel()
         serving.cancel()
@@ -130,9 +141,9 @@ def assist(name: str, address: str, inputs: Sequence[Ref[object]]) -> None:
     own.entries = 0  # the lead has counted them
 
 
-def _is_needed_elsewhere(worker: Worker) -> bool:
-    """Another crew's helper does not count, or the two would take turns."""
-    return any(not waiting.prefix.startswith(f"dsvm-{HELPING}") for waiting in worker.state.ready)
+def _is_needed_elsewhere(worker: Worker, is_employed: bool) -> bool:
+    """Once it is employed, another crew's helper does not count, or the two would take turns."""
+    return any(not is_employed or not waiting.prefix.startswith(f"dsvm-{HELPING}") for waiting in worker.state.ready)
 
 
 async def _serve(worker: Worker, name: str, address: str, unpacker: Unpacker, own: Team) -> None:

@@ -135,10 +135,12 @@ class Unpacker:
     """A helper's side."""
 
     def __init__(self, inputs: Sequence[Ref[object]]) -> None:
+        self.is_in_use = False
         self._inputs = inputs
         self._derived: dict[int, Derived[object]] = {}
 
     def calls(self, request: Request) -> list[Callable[[], object]]:
+        self.is_in_use = True
         for serial in request.forgotten:
             del self._derived[serial]
         for serial, payload in request.recipes:

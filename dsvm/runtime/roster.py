@@ -20,7 +20,6 @@ class Member:
     last_seen: float  # on the scheduler's clock, so it is compared only with itself
     idle_seconds: float  # for which it has been silent, or paused with no task running
     is_paused: bool
-    is_busy: bool = False
 
     @property
     def trouble(self) -> str:
@@ -42,6 +41,13 @@ class Roster:
     def allowed(self) -> list[str] | None:
         """The workers to which tasks are confined, while there are others to avoid."""
         return sorted(self.working) if 0 < len(self.working) < len(self._members) else None
+
+    @property
+    def running(self) -> list[str]:
+        """The working ones that are not paused, if there are any."""
+        return sorted(address for address, member in self.working.items() if not member.is_paused) or sorted(
+            self.working
+        )
 
     @property
     def frozen(self) -> set[str]:
@@ -88,7 +94,7 @@ class Roster:
         is_paused = report["status"] == "paused"
         is_idle = is_silent or (is_paused and not is_busy)
         idle_seconds = before.idle_seconds + elapsed if before and is_idle else 0.0
-        return Member(report["nthreads"], report["memory_limit"], report["last_seen"], idle_seconds, is_paused, is_busy)
+        return Member(report["nthreads"], report["memory_limit"], report["last_seen"], idle_seconds, is_paused)
 
     def insist_on(self, address: str) -> None:
         """Raise if a worker that the fit cannot do without has been out for too long."""

@@ -27,7 +27,8 @@ def scatter(watch: Watch, placements: Sequence[Placement], addresses: Sequence[s
 
     for i, placement in enumerate(placements):
         watch.await_workers()
-        seats = addresses or sorted(watch.roster.working)
+        running = watch.roster.running
+        seats = [address for address in addresses if address in running] or running
         value = wave[seats[placement.seat % len(seats)]][i] = placement.make()
         nbytes += sizeof(value)
         if nbytes > SCATTERED_BYTES or i == len(placements) - 1:

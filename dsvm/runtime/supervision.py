@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import pickle
+import random
 import threading
 import time
 from collections import Counter
@@ -15,9 +16,8 @@ from distributed import Future
 
 from dsvm.planner import crew as planner
 from dsvm.planner.machines import POLL_SECONDS
-from dsvm.runtime.executor import Errand
-from dsvm.runtime.roster import Roster
-from dsvm.runtime.watch import Upset, Watch
+from dsvm.runtime.executor import HELPING, SOLVING, Errand
+from dsvm.runtime.watch import Upset, Watch, gathered
 from dsvm.runtime.worker import Reply
 from dsvm.threads import Team
 
@@ -27,22 +27,47 @@ T = TypeVar("T")
 class Seats:
     """Which workers belong to which crew. Solves that run side by side get equal shares of them."""
 
-    def __init__(self, roster: Roster, solvers: Team) -> None:
-        self._roster = roster
+    def __init__(self, watch: Watch, solvers: Team, driver: str) -> None:
+        self._watch = watch
+        self._roster = watch.roster
         self._solvers = solvers
+        self._driver = driver
         self._crews: dict[str, list[str]] = {}
+        self._has_moved = False
         self._lock = threading.Lock()
+
+    def _others_tasks(self) -> dict[str, list[str]]:
+        """By worker. Helpers do not count, since they make way."""
+        processing = self._watch.ask_scheduler(self._watch.client.scheduler.processing)
+        return {
+            address: [name for name in map(str, keys) if self._driver not in name and f"dsvm-{HELPING}" not in name]
+            for address, keys in processing.items()
+        }
+
+    def should_move(self, lead: str) -> bool:
+        """Whether a lead that has not begun waits for another fit's, which chose that worker at the same moment."""
+        if self._has_moved:
+            return False
+        leads = {
+            address: sum(f"dsvm-{SOLVING}" in name for name in names) for address, names in self._others_tasks().items()
+        }
+        is_full = {address: leads.get(address, 0) >= member.threads for address, member in self._roster.working.items()}
+        self._has_moved = is_full.get(lead, False) and not all(is_full.values())
+        return self._has_moved
 
     @contextmanager
     def taken(self, name: str, seconds: float) -> Iterator[list[str]]:
         """For so many `seconds` of work. The first address is the lead's, and may have been another's helper."""
+        others = self._others_tasks() if len(self._roster.working) > 1 else {}
         with self._lock:
-            working = self._roster.working
-            if not working:
+            running = self._roster.running
+            if not running:
                 raise Upset
+            if self._has_moved:  # the other fit may be moving too
+                random.Random().shuffle(running)
             leads = Counter(crew[0] for crew in self._crews.values())
             helpers = {address for crew in self._crews.values() for address in crew[1:]}
-            lead = min(working, key=lambda a: (leads[a], a in helpers, working[a].is_paused, working[a].is_busy, a))
+            lead = min(running, key=lambda address: (leads[address], bool(others.get(address)), address in helpers))
             for crew in self._crews.values():
                 if lead in crew[1:]:
                     crew.remove(lead)
@@ -79,10 +104,10 @@ class Supervision(Generic[T]):
         """Returns the lead's reply. If the lead is lost, that is an `Upset`."""
         lead = addresses[0]
         self._invite(addresses)
-        reply = self.watch.send(partial(self.watch.client.gather, self._tasks[lead], asynchronous=True))
+        reply = self.watch.send(partial(gathered, self.watch.client, [self._tasks[lead]]))
         try:
             self._follow(lead, reply)
-            return reply.result()
+            return reply.result()[0]
         except Upset:
             raise
         except BaseException:
@@ -94,7 +119,7 @@ class Supervision(Generic[T]):
             for task in self._tasks.values():
                 task.release()
 
-    def _follow(self, lead: str, reply: "concurrent.futures.Future[Reply]") -> None:
+    def _follow(self, lead: str, reply: "concurrent.futures.Future[list[Reply]]") -> None:
         began = time.monotonic()
         epoch = self.watch.roster.epoch
         pause = planner.WATCHED_VISIT_SECONDS if self.errand.is_watched else planner.VISIT_SECONDS
@@ -106,7 +131,8 @@ class Supervision(Generic[T]):
                 self._hear(visit.result(), lead)
                 visit = None
             self.watch.look()
-            may_never_begin = not self._has_begun and self.watch.roster.epoch != epoch
+            is_waiting = not self._has_begun and not reply.done()
+            may_never_begin = is_waiting and (self.watch.roster.epoch != epoch or self.seats.should_move(lead))
             if lead not in self.watch.roster.working or may_never_begin:
                 raise Upset
             seconds = max(self.errand.seconds, time.monotonic() - began)

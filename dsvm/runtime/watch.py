@@ -18,6 +18,7 @@ from dsvm.errors import RunError
 from dsvm.planner import machines as planner
 from dsvm.runtime.executor import Done
 from dsvm.runtime.roster import Roster
+from dsvm.runtime.worker import Reply
 from dsvm.threads import Team
 
 T = TypeVar("T")
@@ -35,6 +36,20 @@ async def _explained(request: Callable[[], Awaitable[T]]) -> T:
         raise RunError(f"workers died repeatedly on the task {error.task}; they may need more memory") from None
     except concurrent.futures.CancelledError as error:
         raise Upset from error
+
+
+async def finished(futures: Sequence[Future]) -> list[Future]:
+    """Wait for them all, unless one fails: that one is returned."""
+    for future in futures:  # `distributed.wait` needs `as_current`, which changes Dask's global config
+        await future.exception(asynchronous=True)
+        if future.status in ("error", "cancelled"):
+            return [future]
+    return []
+
+
+async def gathered(client: Client, futures: Sequence[Future]) -> list[Reply]:
+    """Only the wait can be cancelled. A client shares one fetch among its callers, and would never replace it."""
+    return await asyncio.shield(client.gather(await finished(futures) or [*futures], asynchronous=True))
 
 
 class Watch:

@@ -30,7 +30,8 @@ def assert_solved(model, objective):
     assert model.certificate_.dual_objective == pytest.approx(objective, rel=1e-6)
 
 
-def test_a_small_job_is_one_task(client):
+def test_a_small_job_is_one_task(client, monkeypatch):
+    monkeypatch.setattr("dsvm.planner.crew.VISIT_SECONDS", 60)  # or a worker that is slow to start would get help
     X, y = blobs(500, 6)
     with get_task_stream(client) as stream:
         model = dsvm.SVC().fit(X, y, client=client)
@@ -109,3 +110,22 @@ def test_a_products_shares_add_up_and_grow_in_number_with_its_size(cycles):
     shares = product_shares(cycles, plan, 1, [2, 1, 1, 1, 1, 1])
     assert sum(shares) == pytest.approx(1) and min(shares) >= 0
     assert len(shares) == {1e5: 1, 1e7: 4, 1e10: 8}[cycles]
+
+
+def test_a_second_fit_does_not_wait_for_the_first_ones_lead(client, objective):
+    def fit_another(status):
+        if status.phase.startswith("sample") and not others:
+            others.append(dsvm.SVC().fit(X[:500], y[:500], client=client, progress=lambda _: None))
+
+    others = []
+    model = dsvm.SVC().fit(X, y, client=client, progress=fit_another)
+    leads = [next(t.worker for t in each.run_.timings if t.phase == "survey") for each in (model, *others)]
+    assert leads[0] != leads[1]
+    assert_solved(model, objective)
+
+
+def test_an_adaptive_cluster_gets_tasks_to_grow_by():
+    with local_client(n_workers=1) as client:
+        client.cluster.adapt(minimum=1, maximum=1)
+        model = dsvm.SVC().fit(X[:500], y[:500], client=client)
+    assert model.certificate_.converged and not model.run_.plan.partitions.has_crew

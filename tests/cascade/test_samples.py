@@ -110,7 +110,7 @@ def test_folds_start_from_samples_too(small_caps):
 
 @pytest.mark.parametrize("feedback_entries", [1, 3])
 def test_a_band_on_a_cluster_by_feedback_or_by_one_root(feedback_entries, small_caps, client, optimum, monkeypatch):
-    monkeypatch.setattr("dsvm.planner.partitions.fits_every_worker", lambda *_: False)
+    monkeypatch.setattr("dsvm.planner.partitions.leads_per_worker", lambda *_: 0)
     monkeypatch.setattr("dsvm.planner.cascade.NODE_ROWS", 400)
     monkeypatch.setattr("dsvm.planner.cascade.FEEDBACK_ENTRIES", feedback_entries)
     model = dsvm.SVC().fit(X, y, client=client, progress=lambda _: None)
