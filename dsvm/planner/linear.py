@@ -8,7 +8,8 @@ from dsvm.planner.machines import Machines
 from dsvm.planner.partitions import DataFacts, PartitionPlan, Wishes
 from dsvm.planner.product import ProductPlan
 
-LEAST_ROWS = 8192  # in one problem of the linear kernel. On fewer, the cascade takes milliseconds
+LEAST_ROWS = 32_768  # in one problem of the linear kernel. On fewer, the cascade is as fast or faster,
+LEAST_WIDE_ROWS = 4096  # unless they are sparse and wide
 WIDEST_HESSIAN = 2048  # features of the linear kernel. Its factor then takes a twentieth of a second
 CHEAP_HESSIAN = 256  # coefficients up to which every step has its own Hessian, and the levels go on to `tol`
 TALL = 3  # variables for each coefficient. With fewer, all of them are the band, and there are no levels
@@ -77,7 +78,8 @@ UNEVENNESS = 4  # times its share of those may come from one partition
 LEAST_FOUND = 16  # and so many from even the smallest, which leaves room for its worst pairs
 BAND_COPIES = 4  # of its rows, while the band grows
 FAR = 1e6  # added to an intercept, it makes all variables want one way
-SUM_PENALTY = 0.05  # of a row's squared norm: more would couple all the steps of coordinate descent
+SUM_PENALTY = 0.02  # of a row's squared norm: more would couple all the steps of coordinate descent
+RELAXATION = 1.4  # times the best step of one variable. Overshooting speeds up the last digits, as in SOR
 WIDE_REDUCTION = 0.05  # of the gap, in one round
 MOST_EPOCHS = 20_000  # of coordinate descent, before SMO takes over
 
@@ -126,9 +128,12 @@ class FinishPlan(NamedTuple):
 
 def suits(product: ProductPlan, largest_problem: int) -> bool:
     """For an exact fit. Dense rows that are wide beside their number are the cascade's own ground."""
-    if product.backend != "linear" or largest_problem < LEAST_ROWS:
+    storage = product.storage
+    if product.backend != "linear":
         return False
-    return product.storage.is_sparse or largest_problem > TALL * product.storage.width
+    if storage.is_sparse and storage.width > WIDEST_HESSIAN:
+        return largest_problem >= min(LEAST_WIDE_ROWS, LEAST_ROWS)
+    return largest_problem >= LEAST_ROWS and (storage.is_sparse or largest_problem > TALL * storage.width)
 
 
 def for_passes(

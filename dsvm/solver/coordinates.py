@@ -29,7 +29,7 @@ def descend(
     while budget.is_left() and budget.spent < patience:
         team().check()
         order = random.permutation(active)[: int(min(budget.steps - budget.spent, v.size))]
-        kept, worst = _epoch(A, v, order, w, excess, b, penalty, aside)
+        kept, worst = _epoch(A, v, order, w, excess, b, penalty, aside, planner.RELAXATION)
         b += penalty * excess
         budget.spent += len(order)
         worst = max(worst, penalty * float(np.abs(excess).max()) / planner.SUM_PENALTY)
@@ -53,6 +53,7 @@ def _epoch(
     b: np.ndarray,
     penalty: float,
     aside: float,
+    relaxation: float,
 ) -> tuple[int, float]:
     """One step for each variable. Those that their bound holds by more than `aside` are dropped from the `order`.
 
@@ -69,7 +70,8 @@ def _epoch(
         if is_held:
             continue
         worst = max(worst, abs(gradient))
-        v.beta[i] = min(max(beta + gradient / (A.norms[i] + v.ridge[i] + penalty), v.low[i]), v.high[i])
+        wanted = beta + relaxation * gradient / (A.norms[i] + v.ridge[i] + penalty)
+        v.beta[i] = min(max(wanted, v.low[i]), v.high[i])
         move = v.beta[i] - beta
         excess[group] += move
         add_row(A, i, move, w)

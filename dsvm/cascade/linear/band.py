@@ -67,8 +67,10 @@ class Band:
     def _pass_on(self, before: np.ndarray) -> None:
         """Bring w and the gradient up to date with the change of β since `before`."""
         A, rows, v = self.shard
-        add_normal(A, rows, v.beta - before, self.w)
-        self._refresh()
+        change = v.beta - before
+        if change.any():
+            add_normal(A, rows, change, self.w)
+            self._refresh()
 
     def _refresh(self) -> None:
         A, rows, v = self.shard

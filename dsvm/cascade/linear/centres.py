@@ -1,13 +1,11 @@
 """Choose a basis: solve a sample with the true kernel, and take the rows whose span comes closest to that solution."""
 
 import math
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade.state import Limits
 from dsvm.data.blocks import Block
 from dsvm.kernels.backend import Backend
 from dsvm.kernels.pursuit import choose_centres, on_rows
@@ -63,9 +61,8 @@ def choose_basis(
     dtype: Precision,
     problems: Sequence[Problem],
     basis: int,
-    limits: Limits,
 ) -> Sample:
-    """For the problems of one fold, from a `share` of its rows."""
+    """For the problems of one fold, from a `share` of its rows. No deadline hurries it, since a resumed fit keeps them."""
     n = len(sample.block)
     A = sample.rows(backend, dtype)
     role = sample.labels.role
@@ -77,7 +74,7 @@ def choose_basis(
     for problem in problems:
         v = problem.variables(sample.labels)
         rows = sample.labels.position.searchsorted(v.key >> 1)
-        budget = Budget(planner.PILOT_STEPS * v.size, time.monotonic() + limits.deadline - time.time())
+        budget = Budget(planner.PILOT_STEPS * v.size)
         _solve_pilot(Subproblem(backend, A, rows, v, budget), problem, share)
         values[rows, filled[role[rows]]] = v.target - v.gradient - v.ridge * v.beta
         filled[list(problem.roles)] += 1

@@ -64,7 +64,7 @@ def survey_all(
     passes: Passes, multipliers: Multipliers, point: np.ndarray, wanted: Wanted, most: int, with_pull: bool = False
 ) -> Survey:
     summaries, pulls, shards = zip(*passes.run(survey, multipliers, point, wanted, with_pull), strict=True)
-    found = Shard.packed(shards)
+    found = shards[0] if len(shards) == 1 else Shard.packed(shards)
     if found.v.size > most:
         found = Shard.packed([found.take(strongest(violations(found.v, wanted.intercepts), most))])
     return Survey(Summary.join(summaries), sum(pulls), found)

@@ -121,9 +121,7 @@ class _Solver:
         if mark:
             return sample.take(np.isin(sample.labels.ids, mark.centres).nonzero()[0])
         share = pilot_share(basis, counts.sum())
-        return choose_basis(
-            sample, share, self.job.backend, self.job.dtype, list(problems.values()), basis, self.limits
-        )
+        return choose_basis(sample, share, self.job.backend, self.job.dtype, list(problems.values()), basis)
 
     def _on_centres(self, q: int, problem: Problem, centres: Sample) -> _Outcome:
         all_ids = centres.labels.ids
