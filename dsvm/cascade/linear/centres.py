@@ -62,7 +62,7 @@ def choose_basis(
     problems: Sequence[Problem],
     basis: int,
 ) -> Sample:
-    """For the problems of one fold, from a `share` of its rows. No deadline hurries it, since a resumed fit keeps them."""
+    """For the problems of one fold, from a `share` of its rows. It has no deadline, since a resumed fit keeps them."""
     n = len(sample.block)
     A = sample.rows(backend, dtype)
     role = sample.labels.role
