@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from dsvm.cascade import ClientChoice, Session, Settings, Status
+from dsvm.cascade.door import ClientChoice, Session, Settings, Status
 from dsvm.certificate import Certificate
 from dsvm.data.blocks import Block
 from dsvm.data.location import Location

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.data.blocks import Block
 from dsvm.estimators.folds import Folds, Marks
 from dsvm.estimators.splits import study_folds

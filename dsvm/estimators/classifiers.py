@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from dsvm.cascade import Calibration, Guess, Session, Tally
+from dsvm.cascade.door import Calibration, Guess, Session, Tally
 from dsvm.errors import InputError
 from dsvm.estimators.calibration import CALIBRATION_FOLDS, random_folds, sigmoids_of
 from dsvm.estimators.containers import Column, Predicted, Rows, is_lazy

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.data.blocks import Source
 from dsvm.estimators.base import Listener
 from dsvm.estimators.folds import Folds

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import Reason, Session, Tally
+from dsvm.cascade.door import Reason, Session, Tally
 from dsvm.data.blocks import Block
 from dsvm.estimators.solutions import DecisionFunctions, Solved
 from dsvm.kernels.kernel import Kernel

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dsvm.cascade import Guess, Limits, Session
+from dsvm.cascade.door import Guess, Limits, Session
 from dsvm.errors import InputError
 from dsvm.estimators.solutions import Solved, guesses_after
 from dsvm.kernels.kernel import Kernel

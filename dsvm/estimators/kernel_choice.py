@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.data.blocks import Matrix
 from dsvm.errors import InputError
 from dsvm.kernels.kernel import Formula, Kernel

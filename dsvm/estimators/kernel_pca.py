@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from dsvm.cascade import ClientChoice, Session
+from dsvm.cascade.door import ClientChoice, Session
 from dsvm.certificate import Certificate
 from dsvm.errors import InputError
 from dsvm.estimators.base import KernelMachine, Listener

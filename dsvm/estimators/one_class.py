@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from dsvm.cascade import (
+from dsvm.cascade.door import (
     Tally,
 )
 from dsvm.estimators.containers import Predicted, Rows

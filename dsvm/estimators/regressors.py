@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from dsvm.cascade import (
+from dsvm.cascade.door import (
     Tally,
 )
 from dsvm.estimators.containers import Column, Rows, is_lazy

@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from dsvm.cascade import Guess, PairSolution, Solution
+from dsvm.cascade.door import Guess, PairSolution, Solution
 from dsvm.kernels.rows import Weights
 from dsvm.model.model import STATISTICS, Model
 from dsvm.solver.problem import Problem

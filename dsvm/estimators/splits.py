@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.errors import InputError
 from dsvm.estimators.folds import Folds, Marks
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.data.blocks import Block, Piece
 from dsvm.model.spool import Spool
 from dsvm.planner.models import MOST_HELD_VECTOR_BYTES

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from dsvm.cascade import Guess, Limits, RestrictedSolution, Session, Tally, distinct
+from dsvm.cascade.door import Guess, Limits, RestrictedSolution, Session, Tally, distinct
 from dsvm.data.blocks import Block
 from dsvm.estimators.attributes import SupportVectorAttributes
 from dsvm.estimators.base import KernelMachine

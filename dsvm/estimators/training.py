@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
-from dsvm.cascade import Run, Session, Settings, Status, open_session
+from dsvm.cascade.door import Run, Session, Settings, Status, open_session
 from dsvm.data.blocks import Block, Source
 from dsvm.errors import InputError
 from dsvm.estimators import feature_maps

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade import (
+from dsvm.cascade.door import (
     ClientChoice,
     Guess,
     KernelScale,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade import Guess, Multipliers, RestrictedSolution
+from dsvm.cascade.door import Guess, Multipliers, RestrictedSolution
 from dsvm.data.blocks import Block, Matrix
 from dsvm.estimators.solutions import guesses_of
 from dsvm.kernels.choice import backend_for

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dsvm.cascade import ClientChoice, find_client, open_executor
+from dsvm.cascade.door import ClientChoice, find_client, open_executor
 from dsvm.errors import InputError
 from dsvm.model.model import Model
 

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from typing import NamedTuple
 
-from dsvm.cascade import Run
+from dsvm.cascade.door import Run
 from dsvm.data.fingerprint import fingerprint
 from dsvm.data.location import Location
 from dsvm.errors import InputError

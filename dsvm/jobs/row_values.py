@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsvm.cascade import RowValues
+from dsvm.cascade.door import RowValues
 from dsvm.data.blocks import Source
 from dsvm.data.fingerprint import fingerprint
 from dsvm.data.location import Location

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from dsvm.cascade import Earlier, Guess, RowValues
+from dsvm.cascade.door import Earlier, Guess, RowValues
 from dsvm.data.blocks import Block, Matrix, load
 from dsvm.data.fingerprint import fingerprint
 from dsvm.data.location import Location

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from dsvm.jobs.records import Record, record
 
 if TYPE_CHECKING:
-    from dsvm.cascade import Run
+    from dsvm.cascade.door import Run
     from dsvm.model.model import Model
 
 MOST_HISTORY = 500  # entries: the file does not grow with the run

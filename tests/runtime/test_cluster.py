@@ -3,6 +3,8 @@ import operator
 import os
 import pickletools
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -72,3 +74,12 @@ def test_what_the_scheduler_unpickles_needs_no_dsvm(client, monkeypatch):
     operations = list(pickletools.genops(sent[0]))
     modules = [operations[i - 4][1] for i, (code, _, _) in enumerate(operations) if code.name == "STACK_GLOBAL"]
     assert modules and not any(str(module).startswith("dsvm") for module in modules)
+
+
+@pytest.mark.parametrize("package", ["cascade", "kernels", "partitions", "solver", "planner", "data", "model"])
+def test_a_package_imports_none_of_its_modules(package):
+    """Or a new worker's threads deadlock, when one unpickles a task and another an input from such a module."""
+    code = (
+        f"import sys, dsvm.{package}; assert not [name for name in sys.modules if name.startswith('dsvm.{package}.')]"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,7 +11,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from dsvm.cascade import find_client
+from dsvm.cascade.door import find_client
 from dsvm.data.blocks import Block, Matrix, Piece
 from dsvm.errors import RunError
 from dsvm.estimators.containers import Column, DaskCollection, Lazy, Unevaluated, is_zarr

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import dask
 import numpy as np
 
-from dsvm.cascade import Executor, Ref, Settings, find_client, open_executor, task
+from dsvm.cascade.door import Executor, Ref, Settings, find_client, open_executor, task
 from dsvm.data.blocks import Block, Matrix, Piece, load, matrix_arrays, matrix_bytes
 from dsvm.data.location import Location
 from dsvm.errors import InputError, RunError

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from dsvm.cascade import Session
+from dsvm.cascade.door import Session
 from dsvm.errors import InputError
 from dsvm.estimators.kernel_choice import kernel_for
 from dsvm.estimators.svm import SVM

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dsvm.cascade import ClientChoice, Session
+from dsvm.cascade.door import ClientChoice, Session
 from dsvm.data.blocks import is_source
 from dsvm.errors import InputError
 from dsvm.estimators.base import Listener, raw_values

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dsvm.cascade import PairSolution, distinct
+from dsvm.cascade.door import PairSolution, distinct
 from dsvm.data.blocks import Block
 from dsvm.estimators.folds import Folds
 from dsvm.estimators.solutions import DecisionFunctions

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from dsvm.cascade import Guess, PairSolution
+from dsvm.cascade.door import Guess, PairSolution
 from dsvm.data.blocks import Block
 from dsvm.errors import InputError
 from dsvm.estimators.classifiers import Classifier
