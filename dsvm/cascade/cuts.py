@@ -57,7 +57,7 @@ def leaves_around_violators(
         return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
 
     def cut(where: np.ndarray, violators: np.ndarray, work: np.ndarray) -> list[np.ndarray]:
-        is_small = len(work) <= planner.LARGEST_LEAF * planner.CUT_PROBES / count
+        is_small = len(work) <= planner.largest_leaf(count) * planner.CUT_PROBES
         plane = None if is_small else _best_plane(violators, work, gamma, random)
         if plane is None:
             return [live[where]] if len(where) else []

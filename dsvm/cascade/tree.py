@@ -31,7 +31,8 @@ def solve_leaves(state: State) -> None:
 
     # A cluster with more threads than partitions splits the problems as well; local threads share them by themselves.
     machines = state.plan.machines
-    ways = 1 if machines.is_local else min(n_problems, math.ceil(machines.threads / len(partitions)))
+    stays_whole = machines.is_local or state.batch.cache_bytes  # or each part would have a cache of its own
+    ways = 1 if stays_whole else min(n_problems, math.ceil(machines.threads / len(partitions)))
     jobs = [(i, range(way, n_problems, ways)) for i in todo for way in range(ways)]
     jobs_left = Counter(i for i, _ in jobs)
     kept = Counter[int]()

@@ -34,7 +34,7 @@ DISAGREEMENT = 0.1  # of the gap between the leaves' intercepts, above which a l
 CUT_PROBES, PLANE_PROBES = 4096, 384  # variables that stand for all when leaves are cut by planes, and for one cut
 RANDOM_PLANES, AXIS_PLANES, PLANE_QUANTILES = 16, 8, (0.3, 0.5, 0.7)  # the directions and the places that are tried
 LEAST_BALANCE = 0.1  # of the work lies on a plane's lighter side
-LARGEST_LEAF = 2  # times an even share. Cuts that fall where nothing is disturbed are seldom even
+LARGEST_LEAF = 2.5  # times an even share, if there are many. Cuts that fall where nothing is disturbed are seldom even
 LIVE_SHARE = 0.1  # of the gap. A variable that is further from a violation will not move in this round
 ROOTLESS_REDUCTION = 1 / 2  # of the gap. While such leaves achieve that, a root would only hold them up
 MOST_STEP_SIZES = 32  # each is a column of a product
@@ -88,6 +88,11 @@ def feedback_leaves(size: int, node_rows: int, threads: int) -> int:
     fewest = math.ceil(size / node_rows)
     even = math.ceil(fewest / threads) * threads
     return max(fewest, min(even, size // LEAF_ROWS))
+
+
+def largest_leaf(count: int) -> float:
+    """Its share of the work, if planes are to cut about so many leaves."""
+    return LARGEST_LEAF / (count + LARGEST_LEAF)
 
 
 def mutual_blocks(n_rows: int, entry_cycles: float, machines: Machines) -> int:

@@ -134,6 +134,8 @@ def sole_cache_bytes(facts: DataFacts, machines: Machines, wishes: Wishes) -> fl
     """
     if machines.is_local:
         room = LOCAL_CACHE_SHARE * machines.held_bytes * machines.core_share
+    elif machines.is_crew:
+        room = CACHE_SHARE * (machines.least_bytes - facts.n_rows * (facts.held_row_bytes + facts.row_bytes))
     else:
         room = CACHE_SHARE * machines.task_bytes
     room = min(room, LARGEST_CACHE, math.inf if wishes.cache_bytes is None else wishes.cache_bytes)
