@@ -11,7 +11,7 @@ SOLVED_SHARE = 1 / 2  # of a problem's kernel matrix is computed, roughly
 LIGHT_PHASES = "gather", "survey", "mark", "foretell", "start"  # whose tasks take less time than sending them would
 REQUEST_CYCLES = 8e5  # that the lead spends on one request to a helper, and on its answer
 PRUNED_SHARE = 0.1  # of a pruned product's entries are computed, roughly
-LEAST_SHARED = 3  # requests' worth of work, below which a product stays with the lead
+ROUND_TRIP = 3  # requests' worth of time by which a helper's part is late, since four threads must wake for it
 MOST_SIDE_BY_SIDE = 64  # solves, whose threads then keep the driver busy
 CHAINS_PER_THREAD = 1  # of candidates, from which they occupy a cluster by themselves
 
@@ -61,8 +61,8 @@ def product_shares(cycles: float, product: ProductPlan, own_threads: int, helper
     while count < len(helpers) and cycles / threads - cycles / (threads + helpers[count]) > REQUEST_CYCLES:
         threads += helpers[count]
         count += 1
-    if not count or cycles < LEAST_SHARED * REQUEST_CYCLES * own_threads:
+    if not count or cycles < 2 * ROUND_TRIP * REQUEST_CYCLES * own_threads:
         return [1.0]
-    asking = count * REQUEST_CYCLES / cycles
+    asking = (count - ROUND_TRIP) * REQUEST_CYCLES / cycles
     own = max(own_threads * (1 + asking) / threads - asking, 0)
     return [own, *[(1 - own) / (threads - own_threads)] * (threads - own_threads)]
