@@ -148,8 +148,8 @@ class Classifier(ClassifierMixin, SVM):
         """The folds may start from the full solution's β. Each is solved to `tol`, so held-out rows leave no trace."""
         folds = self._calibration_folds(session, within)
         problems = folds.problems([self._calibration_problems] * len(folds))
-        if self.basis is None and session.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
-            return session.calibrate_pairs(kernel, problems, self._limits(session.log.began), folds.test)
+        if self.basis is None and session.solvers.goes_by_pairs(problems) and math.isfinite(self._bound(1)):
+            return session.solvers.calibrate_pairs(kernel, problems, self._limits(session.log.began), folds.test)
         held_out = self._held_out(folds, kernel, problems, guesses())
         return Calibration(sigmoids_of(held_out.rows, len(session.statistics.tally.classes)), held_out.stop)
 

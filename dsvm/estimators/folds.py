@@ -62,7 +62,9 @@ class Folds:
         """Each fold's test rows, with its model's decision values for X."""
         per_fold = len(problems) // len(self)
         functions = DecisionFunctions.of(solution, problems)
-        blocks = self.session.evaluate(kernel, problems, functions.W, per_fold, self.test, solution.certificate.exact)
+        blocks = self.session.solvers.evaluate(
+            kernel, problems, functions.W, per_fold, self.test, solution.certificate.exact
+        )
         for block, intercept in zip(blocks, functions.intercept.reshape(-1, per_fold), strict=True):
             block.X[:] += intercept
         return blocks

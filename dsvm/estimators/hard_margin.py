@@ -23,7 +23,7 @@ def solve_hard_margin(session: Session, kernel: Kernel, problems: Sequence[Probl
         bounded = (
             problems.bounded(C) if isinstance(problems, ClassPairs) else [_with_bound(each, C) for each in problems]
         )
-        solution = session.solve(kernel, bounded, replace(limits, tol=tol), guesses)
+        solution = session.solvers.solve(kernel, bounded, replace(limits, tol=tol), guesses)
         limits = replace(limits, steps=limits.steps - solution.steps.sum())
         _require_margin(solution, radius)
         if solution.stop:

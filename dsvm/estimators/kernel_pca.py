@@ -82,7 +82,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMachine
         n_rows = session.statistics.n_rows
         count = min(self.n_components or n_rows, n_rows)
         plan = plan_eigensolver(n_rows, count)
-        multiply = session.multiplier(kernel, SLACK)
+        multiply = session.solvers.multiplier(kernel, SLACK)
 
         def columns(step: int) -> np.ndarray:
             which = np.arange(0, n_rows, step)

@@ -107,7 +107,7 @@ class SVM(KernelMachine, SupportVectorAttributes):
     def _solve(
         self, session: Session, kernel: Kernel, problems: Sequence[Problem], guesses: Sequence[Guess] | None
     ) -> Solved:
-        return session.solve(kernel, problems, self._limits(session.log.began), guesses)
+        return session.solvers.solve(kernel, problems, self._limits(session.log.began), guesses)
 
     def _held_out(self, folds: Folds, kernel: Kernel, problems: Sequence[Problem], guesses: list[Guess]) -> HeldOut:
         """Every fold starts from the same `guesses`, if there are any."""

@@ -88,7 +88,7 @@ def test_probabilities_are_those_of_one_cascade(kind, monkeypatch):
     X, y = uneven()
     options = {"probability": True, "random_state": 0, "tol": 1e-5}
     by_pairs = fit(kind.set_params(**options), X, y).predict_proba(X)
-    monkeypatch.setattr("dsvm.cascade.session.goes_by_pairs", lambda *_: False)
+    monkeypatch.setattr("dsvm.cascade.solvers.goes_by_pairs", lambda *_: False)
     np.testing.assert_allclose(by_pairs, kind.fit(X, y).predict_proba(X), atol=1e-3)
 
 
