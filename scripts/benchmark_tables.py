@@ -11,9 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
+import generate
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
@@ -23,37 +23,17 @@ import dsvm
 REPLACED = 0.05  # of the rows
 TABLE_ROWS = 3000, 30_000
 WORKER = "--workers", "1", "--threads-per-worker", "2", "--memory-per-worker", "1GB"
-Rows = tuple[np.ndarray, np.ndarray]
-
-
-def overlapping(rng: np.random.Generator, n_rows: int) -> Rows:
-    """18 measurements of 8 causes. Half the rows are support vectors, and few of those are free."""
-    causes = rng.normal(size=(n_rows, 8))
-    linear, bent = rng.normal(size=(2, 8, 18)) / 8**0.5
-    X = causes @ linear + np.tanh(causes @ bent) ** 2 + 0.1 * rng.normal(size=(n_rows, 18))
-    score = causes[:, 0] + causes[:, 1] * causes[:, 2] + np.abs(causes[:, 3]) - 0.8
-    return (X - X.mean(axis=0)) / X.std(axis=0), score + 1.3 * rng.normal(size=n_rows) > 0
-
-
-def curved(rng: np.random.Generator, n_rows: int) -> Rows:
-    """A quarter of the rows are support vectors, and many of those are free."""
-    X = rng.normal(size=(n_rows, 12))
-    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=n_rows) > 0
-
-
-STARTS: dict[Callable[[np.random.Generator, int], Rows], dict[str, float]] = {
-    overlapping: {"C": 1, "gamma": 1 / 18},
-    curved: {"C": 4, "gamma": 0.1},
-}
+STARTS = {"causes": {"C": 1, "gamma": 1 / 18}, "curved": {"C": 4, "gamma": 0.1}}
 
 
 def time_starts(folder: Path, n_rows: int) -> None:
     print("| Rows | Fresh job, s | With `start_from`, s | Share of the job | Of the fit | Of the kernel values |")
     print("|---|---|---|---|---|---|")
-    for draw, model in STARTS.items():
+    for kind, model in STARTS.items():
         rng = np.random.default_rng(0)
         n_replaced = round(REPLACED * n_rows)
-        X, y = draw(rng, n_rows + n_replaced)
+        problem = generate.PROBLEMS[kind]
+        X, y = problem.draw(rng, n_rows + n_replaced, problem.width)
         for name, rows in (("before", np.arange(n_rows)), ("after", n_replaced + rng.permutation(n_rows))):
             np.savez(folder / f"{name}.npz", X=X[rows], y=y[rows])
         costs = {}
@@ -64,7 +44,7 @@ def time_starts(folder: Path, n_rows: int) -> None:
             costs[run] = np.array([time.perf_counter() - began, fitted.run_.seconds, fitted.run_.kernel_entries])
             assert fitted.certificate_.converged
         shares = " | ".join(f"{share:.2f}" for share in costs["warm"] / costs["fresh"])
-        print(f"| {n_rows:,} {draw.__name__} | {costs['fresh'][0]:.1f} | {costs['warm'][0]:.1f} | {shares} |")
+        print(f"| {n_rows:,} {kind} | {costs['fresh'][0]:.1f} | {costs['warm'][0]:.1f} | {shares} |")
 
 
 def write_table(path: Path, n_rows: int) -> None:
