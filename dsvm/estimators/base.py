@@ -206,7 +206,9 @@ class KernelMachine(BaseEstimator):
             from dsvm.estimators.lazy.prediction import predict_lazily
 
             return predict_lazily(self._chunk_predictor(interpret), X, interpret(model, model.no_values()))
-        return answer(model, interpret, X, rows_to_predict(self, model, X), self.n_jobs)
+        return answer(
+            model, interpret, X, rows_to_predict(self, model, X), self.n_jobs, is_served=model.recipe is not None
+        )
 
     def _apply_beside_labels(self, interpret: Interpretation, X: Lazy, y: Column, weight: Column) -> Block:
         """A block whose X is the results, for a score. Rows and labels are evaluated together."""

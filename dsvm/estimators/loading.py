@@ -135,4 +135,4 @@ def _predict(loaded: object, method: str, X: Rows) -> Predicted:
     rows = encoded_rows(model, X) if "_loaded_from" in state and not is_lazy(X) else None
     if rows is None:
         return getattr(_real(loaded), method)(X)
-    return answer(model, _quick_methods(model)[method], X, rows, model.parameters.get("n_jobs"))
+    return answer(model, _quick_methods(model)[method], X, rows, model.parameters.get("n_jobs"), is_served=True)

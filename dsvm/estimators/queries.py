@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def answer(model: Model, interpret: Interpretation, X: Rows, rows: Matrix, n_jobs: int | None) -> np.ndarray:
-    """For the `rows` that encode X. Dicts and lists come from a service, which wants speed more than a batch's bits."""
+def answer(
+    model: Model, interpret: Interpretation, X: Rows, rows: Matrix, n_jobs: int | None, is_served: bool
+) -> np.ndarray:
+    """For the `rows` that encode X. A service's dicts and lists want speed more than the last bits of a batch."""
     if predicts_on_one_thread(rows.shape[0]):
-        return model.apply(interpret, rows, directly=type(X) is list or is_records(X))
+        return model.apply(interpret, rows, directly=is_served and (type(X) is list or is_records(X)))
     with Team(usable_cores(n_jobs)).working():
         return model.apply(interpret, rows)
 

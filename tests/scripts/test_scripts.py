@@ -57,11 +57,12 @@ def test_the_projection_recovers_a_known_model(script, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's clocks")
-def test_slow_motion_gives_the_same_answer_on_a_cluster(script, tmp_path):
+def test_slow_motion_gives_the_same_answer_on_a_cluster(tmp_path):
     X, y = make_blobs(400, centers=2, random_state=1)
     np.savez(tmp_path / "data.npz", X=X, y=y)
-    out = script("slow_motion.py", tmp_path / "data.npz", "dsvm.SVC()", "--workers", 0, 2)
-    alone, cluster = map(json.loads, out.splitlines())
+    done = launch("slow_motion.py", tmp_path / "data.npz", "dsvm.SVC()", "--workers", "0", "2")  # it forks
+    assert done.returncode == 0, done.stderr
+    alone, cluster = map(json.loads, done.stdout.splitlines())
     assert cluster["converged"] and cluster["objective"] == pytest.approx(alone["objective"], rel=1e-5)
     assert cluster["scheduler"] > 0 and cluster["all_workers"] >= cluster["busiest_worker"] > 0
 
