@@ -16,6 +16,7 @@ GATHERED_BYTES = 32e6  # of support vectors that the driver takes at a time
 VARIABLE_BYTES = 400  # a row's variables and the solver's temporaries
 SOLVER_BYTES = 9e6  # a working set's Gram matrix, and the tiles
 COLUMN_BYTES = 24  # a row's Kβ for one problem: before a sweep, after it, and the product
+LEAD_ROW_BYTES = 600  # of messages and temporaries at a lead's peak, where half the rows are support vectors
 LEAD_COLUMN_BYTES = 200  # a row's Kβ for one problem, and its variable in the support, the rounds and a root
 LABEL_BYTES = 64  # a held row's id, position, label, weight and Kβ
 PREPARING = 1.25  # prepared rows, with the temporaries that make them
@@ -177,7 +178,7 @@ def _columns(facts: DataFacts, wishes: Wishes) -> int:
 def leads_per_worker(facts: DataFacts, machines: Machines, wishes: Wishes) -> int:
     """How many solves the smallest worker could lead at once, beside all the rows."""
     held = facts.stored_row_bytes + facts.product.storage.row_bytes(4) + LABEL_BYTES
-    state = SUBSET_SHARE * held + facts.row_bytes + LEAD_COLUMN_BYTES * (1 + _columns(facts, wishes))
+    state = SUBSET_SHARE * held + facts.row_bytes + LEAD_ROW_BYTES + LEAD_COLUMN_BYTES * _columns(facts, wishes)
     return max(int((machines.least_bytes / facts.n_rows - held) // state), 0)
 
 
