@@ -206,9 +206,8 @@ class KernelMachine(BaseEstimator):
             from dsvm.estimators.lazy.prediction import predict_lazily
 
             return predict_lazily(self._chunk_predictor(interpret), X, interpret(model, model.no_values()))
-        return answer(
-            model, interpret, X, rows_to_predict(self, model, X), self.n_jobs, is_served=model.recipe is not None
-        )
+        is_loaded = "run_" not in self.__dict__
+        return answer(model, interpret, X, rows_to_predict(self, model, X), self.n_jobs, is_served=is_loaded)
 
     def _apply_beside_labels(self, interpret: Interpretation, X: Lazy, y: Column, weight: Column) -> Block:
         """A block whose X is the results, for a score. Rows and labels are evaluated together."""
