@@ -3,8 +3,9 @@
     python scripts/project_scaling.py runs.json
 
 The runs are of one kind of data, at two sizes or more, each with a run on one plain thread. That thread's time T is
-taken as a power of the rows. On P workers the time is a T / P + b rows + c P: the work that they share, the lead's
-own, and its requests to the helpers. The three factors make the relative errors least.
+taken as a power of the rows. On P workers the time is a T / P + b rows^1.5 + c P: the work that they share, the
+lead's own (it looks at the whole band in each of ever more steps), and its requests to the helpers. The three
+factors make the relative errors least.
 """
 
 import argparse
@@ -30,7 +31,8 @@ class Scaling:
         self.power, self.offset = np.polyfit(np.log(rows), np.log(seconds), 1)
         terms = np.array([self._terms(run.rows, run.workers) / run.seconds for run in runs if run.workers])
         units = terms.max(axis=0)
-        self.factors = nnls(terms / units, np.ones(len(terms)))[0] / units
+        least = np.array([1.0, 0, 0])  # no worker is faster than the plain thread
+        self.factors = least + nnls(terms / units, 1 - terms @ least)[0] / units
 
     def alone(self, rows: int) -> float:
         return self.measured.get((rows, 0)) or float(np.exp(self.offset) * rows**self.power)
@@ -39,7 +41,7 @@ class Scaling:
         return float(self._terms(rows, workers) @ self.factors)
 
     def _terms(self, rows: int, workers: int) -> np.ndarray:
-        return np.array([self.alone(rows) / workers, rows, workers])
+        return np.array([self.alone(rows) / workers, rows**1.5, workers])
 
 
 def print_table(titles: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
@@ -62,7 +64,7 @@ def main() -> None:
     shared, each_row, each_worker = scaling.factors
     print(
         f"T grows as rows^{scaling.power:.2f}.\n"
-        f"Seconds = {shared:.2f} T / P + {each_row:.2g} rows + {each_worker:.2g} P\n"
+        f"Seconds = {shared:.2f} T / P + {each_row:.2g} rows^1.5 + {each_worker:.2g} P\n"
     )
 
     fitted = [

@@ -107,7 +107,9 @@ class Job:
 
     def fit(self, most_rows: int | None = None, **options: Any) -> dict[str, Any]:
         step = len(self.y) // most_rows + 1 if most_rows else 1
-        fitted = eval(self.estimator, {"dsvm": dsvm}).fit(self.X[::step], self.y[::step], **options)
+        estimator = eval(self.estimator, {"dsvm": dsvm})
+        getattr(estimator, "estimator", estimator).set_params(n_jobs=1)
+        fitted = estimator.fit(self.X[::step], self.y[::step], **options)
         model = getattr(fitted, "best_estimator_", fitted)
         return {"converged": model.certificate_.converged, "objective": model.certificate_.dual_objective}
 
@@ -167,7 +169,6 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 4, 8, 16])
     parser.add_argument("--results", type=Path, help="a file to which a line of JSON is added for each run")
     options = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"
     threadpool_limits(1)
     logging.getLogger("distributed").setLevel(logging.WARNING)
     dask.config.set({f"distributed.{key}": value for key, value in HOUSEKEEPING.items()})

@@ -47,12 +47,12 @@ def test_benchmark_adds_to_its_results_and_the_tools_agree(tmp_path):
 def test_the_projection_recovers_a_known_model(script, tmp_path):
     def seconds(rows, workers):
         alone = 1e-9 * rows**2
-        return 1.25 * alone / workers + 1e-5 * rows + 0.01 * workers if workers else alone
+        return 1.25 * alone / workers + 1e-8 * rows**1.5 + 0.01 * workers if workers else alone
 
     runs = [{"rows": n, "workers": P, "seconds": seconds(n, P)} for n in (10**5, 10**6) for P in (0, 4, 8, 16)]
     (tmp_path / "runs.json").write_text("\n".join(map(json.dumps, runs)))
     out = script("project_scaling.py", tmp_path / "runs.json", "--rows", 10**7, "--workers", 64)
-    assert "rows^2.00" in out and "1.25 T / P + 1e-05 rows + 0.01 P" in out
+    assert "rows^2.00" in out and "1.25 T / P + 1e-08 rows^1.5 + 0.01 P" in out
     assert f"| 10,000,000 | {seconds(1e7, 0) / seconds(1e7, 64):.0f}x |" in out
 
 
