@@ -67,12 +67,12 @@ def _kernel(value: object) -> object:
     """A feature map is given by its name, or by its name and settings."""
     if callable(value):
         raise InputError("model.kernel: a model file holds no code, so write the function as a dsvm.kernels.FeatureMap")
-    if not isinstance(value, dict) and str(value) not in FeatureMap.known:
+    if not isinstance(value, dict) and str(value) not in FeatureMap.names():
         return value
     settings = dict(value) if isinstance(value, dict) else {"name": value}
     name = str(settings.pop("name", None))
-    if name not in FeatureMap.known:
-        raise InputError(f"model.kernel.name must be one of {', '.join(FeatureMap.known)}")
+    if name not in FeatureMap.names():
+        raise InputError(f"model.kernel.name must be one of {', '.join(FeatureMap.names())}")
     try:
         return FeatureMap.named(name)(**settings)
     except TypeError as error:

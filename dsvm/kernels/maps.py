@@ -1,6 +1,7 @@
 """Kernels that are an inner product of explicit features. They train as the linear kernel on the mapped rows."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -23,8 +24,15 @@ class FeatureMap:
         FeatureMap.known[cls.name] = cls
 
     @staticmethod
+    def names() -> list[str]:
+        """The built-in maps register themselves when their modules are imported, as a user's do."""
+        for module in ("fisher", "spectrum"):
+            import_module(f"dsvm.kernels.{module}")
+        return list(FeatureMap.known)
+
+    @staticmethod
     def named(name: str) -> type["FeatureMap"]:
-        if name not in FeatureMap.known:
+        if name not in FeatureMap.names():
             known = ", ".join(FeatureMap.known)
             raise InputError(f"unknown kernel {name!r}: import the module that defines it first (known: {known})")
         return FeatureMap.known[name]

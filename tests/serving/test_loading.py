@@ -99,3 +99,10 @@ def test_a_large_model_is_read_once_if_it_fits(large_file, monkeypatch, memory, 
     assert model.predict(X[:1]) == expected[0] and (model.predict(X) == expected[1]).all()
     assert bool(reads) == is_read_again
     assert not pickle.loads(pickle.dumps(model.model_)).expansion.keeps_pieces
+
+
+def test_a_new_process_knows_the_built_in_feature_maps(tmp_path):
+    words = np.array(["abab", "baba", "cdcd", "dcdc"], object)
+    dsvm.SVC(kernel=dsvm.kernels.Spectrum(2)).fit(words, [0, 0, 1, 1]).save(tmp_path / "model.dsvm")
+    program = "import json, sys, dsvm; print(json.dumps(dsvm.load(sys.argv[1]).predict(['abab', 'cdcd']).tolist()))"
+    assert in_a_new_process(program, tmp_path / "model.dsvm") == [0, 1]
